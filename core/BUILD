@@ -88,7 +88,9 @@ doppio_library(
         "node.cc",
         "passes.cc",
         "predictor.cc",
+        "replay.cc",
         "unfused.cc",
+        "uploader.cc",
         "workspace.cc",
     ],
     hdrs = [
@@ -100,10 +102,12 @@ doppio_library(
         "node.h",
         "passes.h",
         "predictor.h",
+        "replay.h",
+        "streams.h",
         "unfused.h",
+        "uploader.h",
         "workspace.h",
     ],
-    implementation_deps = ["@conda//:glog"],
     deps = [
         ":operator",
         "//proto",

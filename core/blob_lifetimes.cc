@@ -13,6 +13,7 @@ BlobLifetimes::BlobLifetimes(std::span<const std::unique_ptr<Node>> nodes) : nod
     for (const std::string& name : nodes[op]->output_names()) {
       Uses& uses = uses_.try_emplace(name, Uses{op}).first->second;
       uses.last = uses.last_write = op;
+      ++uses.writers;
     }
   }
 }
@@ -35,25 +36,24 @@ std::unordered_map<std::string_view, std::string_view> BlobLifetimes::Reuse(
     const Node& node = *nodes_[op];
     for (int i = 0; i < std::ssize(node.output_names()); ++i) {
       if (MayView(op, i)) apart.insert({node.input_names()[i], node.output_names()[i]});
-      if (node.schema().outputs().at(i).residence == Residence::kHost)
+      if (node.schema().outputs().at(i).residence == Residence::kHost ||
+          !node.context().device().is_cpu())
         apart.insert(node.output_names()[i]);
     }
   }
   std::unordered_map<std::string_view, std::string_view> owner_of;
-  // For each device; the one freed last is the likeliest to be in the cache.
-  std::map<std::string, std::vector<std::string_view>> free;
-  std::multimap<int, std::pair<std::vector<std::string_view>*, std::string_view>> freed_after;
+  // The one freed last is the likeliest to be in the cache.
+  std::vector<std::string_view> pool;
+  std::multimap<int, std::string_view> freed_after;
   for (int op = 0; op < std::ssize(nodes_); ++op) {
-    std::vector<std::string_view>& pool = free[ToString(nodes_[op]->context().device())];
     for (const std::string& name : nodes_[op]->output_names()) {
       const Uses& uses = uses_.at(name);
       if (uses.is_input || uses.first != op || apart.contains(name)) continue;
       owner_of[name] = pool.empty() ? std::string_view(name) : pool.back();
       if (!pool.empty()) pool.pop_back();
-      freed_after.emplace(uses.last, std::pair(&pool, owner_of[name]));
+      freed_after.emplace(uses.last, owner_of[name]);
     }
-    for (auto [at, end] = freed_after.equal_range(op); at != end; ++at)
-      at->second.first->push_back(at->second.second);
+    for (auto [at, end] = freed_after.equal_range(op); at != end; ++at) pool.push_back(at->second);
   }
   return owner_of;
 }

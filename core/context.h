@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,11 @@ class DeviceContext {
   void set_current_op(int op) { current_op_ = op; }
   int num_guards() const { return guards_.size(); }
   std::optional<Fault> TakeFault();
+  // For replaying a CUDA graph, whose kernels report under the numbers of the captured run.
+  std::span<const Fault> guards() const { return guards_; }
+  void RepeatGuards(std::span<const Fault> guards) {
+    guards_.insert(guards_.end(), guards.begin(), guards.end());
+  }
 
  protected:
   DeviceContext(Device device, const NetState& net) : device_(device), net_(net) {}

@@ -31,8 +31,9 @@ int CudaDeviceCount();
 // Fails, saying why, unless this process can use `device`.
 void RequireDevice(Device device);
 
-// Each GPU has one stream, which orders the calls below and all kernels. A call returns when its
-// host memory, if any, has been read or written; the rest may still be queued.
+// The calls below and all kernels are ordered by the calling thread's stream on each GPU. A running
+// net has streams of its own, and waits for them when it ends; other work shares one. A call
+// returns when its host memory, if any, has been read or written, and the rest may still be queued.
 
 // `rows` runs of `bytes` each, whose starts are a pitch apart.
 struct CopyExtent {
@@ -46,7 +47,7 @@ struct CopyExtent {
 void CopyBytes(void* to, Device to_device, const void* from, Device from_device, CopyExtent extent);
 void ZeroBytes(void* to, Device device, int64_t bytes);
 
-// Waits for the work queued on `device`.
+// Waits for the work that this thread has queued on `device`.
 void Synchronize(Device device);
 
 }  // namespace doppio

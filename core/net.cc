@@ -1,15 +1,16 @@
 #include "doppio/core/net.h"
 
-#include <glog/logging.h>
-
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "doppio/core/argument_parser.h"
 #include "doppio/core/blob_lifetimes.h"
 #include "doppio/core/node.h"
+#include "doppio/core/replay.h"
+#include "doppio/core/streams.h"
 #include "doppio/core/unfused.h"
 #include "doppio/proto/doppio.pb.h"
 #include "doppio/utils/text.h"
@@ -66,7 +67,7 @@ Net::Net(const NetDef& def, Workspace& workspace, const NetOptions& options)
   warning_once.warn = [&](const std::string& message) {
     if (!warned.insert(message).second) return;
     if (options.warn) return options.warn(message);
-    LOG(WARNING) << message;
+    std::fprintf(stderr, "doppio: warning: %s\n", message.c_str());
   };
   for (int i = 0; i < def.op_size(); ++i) AddNode(def, i, warning_once);
   FindInputs(def);
@@ -185,6 +186,15 @@ void Net::Bind(const NetOptions& options) {
       views_.push_back(&node.output_blob(i));
     }
   }
+  if (options.replays && uses_gpus()) replayer_ = std::make_unique<Replayer>(nodes_, lifetimes);
+}
+
+void Net::MarkConstants(FunctionRef<bool(const std::string&)> is_constant) {
+  for (const auto& node : nodes_) {
+    for (int i = 0; i < std::ssize(node->input_names()); ++i) {
+      if (is_constant(node->input_names()[i])) node->MarkConstant(i);
+    }
+  }
 }
 
 void Net::DropViews() {
@@ -216,6 +226,7 @@ void Net::RunFusedNode(int op) {
   Node& node = *nodes_[op];
   Unfused& unfused = *unfused_[op];
   if (!unfused.TakesTurn()) {
+    node.context().set_current_op(op);
     try {
       node.Run();
       if (!cpu_.HasFault()) return unfused.NoteServed();
@@ -224,37 +235,51 @@ void Net::RunFusedNode(int op) {
     cpu_.TakeFault();
     unfused.NoteDeclined();
   }
-  RaiseFaults();
-  unfused.Run(node);
+  if (replayer_) replayer_->Exclude(op);
+  try {
+    unfused.Run(node);
+  } catch (const Error&) {
+    RaiseFaults();  // an earlier fault on a GPU is the cause, if there is one
+    throw;
+  }
 }
 
-template <class AfterEach>
-void Net::RunNodes(const AfterEach& after_each) {
+template <class Queue>
+void Net::RunAround(const Queue& queue) {
+  // A net that runs inside another, or in a Predictor, leaves the waiting to the streams' owner.
+  std::optional<Streams> streams;
+  std::optional<Streams::Scope> scope;
+  if (uses_gpus() && !Streams::AreEntered()) scope.emplace(streams.emplace());
   DropViews();
-  for (int op = 0; op < size(); ++op) {
-    unfused_[op] ? RunFusedNode(op) : RunNode(op);
-    after_each(*nodes_[op]);
-  }
-  if (!gpus_.empty()) RaiseFaults();
-  Synchronize();
+  queue();
+  if (uses_gpus()) RaiseFaults();
+  if (scope) Synchronize();
   ++state_.iteration;
 }
 
 void Net::Run() {
-  RunNodes([](const Node&) {});
+  RunAround([&] {
+    if (replayer_) return replayer_->Run([&](int op) { RunAnyNode(op); });
+    for (int op = 0; op < size(); ++op) RunAnyNode(op);
+  });
 }
 
 std::vector<OperatorProfile> Net::Profile() {
   using Clock = std::chrono::steady_clock;
   std::vector<OperatorProfile> profile;
   profile.reserve(size());
-  Clock::time_point start = Clock::now();
-  RunNodes([&](const Node& node) {
+  if (replayer_) replayer_->Clear();
+  RunAround([&] {
     Synchronize();
-    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    profile.push_back({node.label(), node.schema().name(), node.context().device(), seconds,
-                       node.Bytes(), node.Flops()});
-    start = Clock::now();
+    for (int op = 0; op < size(); ++op) {
+      const Clock::time_point start = Clock::now();
+      RunAnyNode(op);
+      Synchronize();
+      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+      const Node& node = *nodes_[op];
+      profile.push_back({node.label(), node.schema().name(), node.context().device(), seconds,
+                         node.Bytes(), node.Flops()});
+    }
   });
   return profile;
 }
@@ -271,6 +296,8 @@ void Net::RaiseFaults() {
   }
   if (!first) return;
   Node& node = *nodes_[first->op];
+  // The operators that a fused one replaced have the message.
+  if (unfused_[first->op]) unfused_[first->op]->Run(node);
   node.Abandon();
   auto value = fmt::arg("value", first->value);
   auto position = fmt::arg("position", first->position);

@@ -12,6 +12,7 @@
 namespace doppio {
 
 class Node;
+class Replayer;
 class Unfused;
 
 // How errors name an operator: `op 3 (FC)`, or `op 3 (FC "top")` if it has a name.
@@ -55,6 +56,9 @@ class Net {
   // Empties the outputs that are views of other blobs; see Schema::PassesThrough.
   void DropViews();
   bool MayBeView(const std::string& blob) const;
+  // Says that these inputs never change, so that an operator on another device copies them once.
+  void MarkConstants(FunctionRef<bool(const std::string&)> is_constant);
+  bool uses_gpus() const { return !gpus_.empty(); }
 
   // Runs the shape functions over the blobs as they are now, as far as shapes can be known without
   // running, and fails as the run would. Returns the types that it found for the blobs that the net
@@ -82,8 +86,10 @@ class Net {
   void Bind(const NetOptions& options);
   void RunNode(int op);
   void RunFusedNode(int op);
-  template <class AfterEach>
-  void RunNodes(const AfterEach& after_each);
+  void RunAnyNode(int op) { unfused_[op] ? RunFusedNode(op) : RunNode(op); }
+  // Does what comes before and after the operators of a run, which `queue` runs or queues.
+  template <class Queue>
+  void RunAround(const Queue& queue);
   void Synchronize();
   // Throws the earliest fault that a kernel has reported, if there is one.
   void RaiseFaults();
@@ -94,6 +100,7 @@ class Net {
   std::deque<CUDAContext> gpus_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::unique_ptr<Unfused>> unfused_;  // null for most
+  std::unique_ptr<Replayer> replayer_;
   std::vector<uint32_t> seeds_;
   std::map<std::string, uint32_t> draws_into_;
   std::vector<Input> inputs_;

@@ -122,8 +122,10 @@ bool Node::PrepareInput(int i, bool& direct) {
     if (state.in_place && !on_host) {
       *tensor = tensor->To(device).Contiguous();
     } else {
-      state.staged.Resize(tensor->dtype(), tensor->shape(), device);
-      state.staged.CopyFrom(*tensor);
+      if (!state.is_constant || inputs_[i] != &state.staged) {
+        state.staged.Resize(tensor->dtype(), tensor->shape(), device);
+        state.staged.CopyFrom(*tensor);
+      }
       tensor = &state.staged;
       direct = false;
     }
@@ -131,10 +133,9 @@ bool Node::PrepareInput(int i, bool& direct) {
   bool outdated =
       inputs_[i] != tensor || watched.device != device || watched.type != tensor->type();
   if (on_host) {
+    outdated = outdated || HasNewValues(i);
     const char* bytes = static_cast<const char*>(tensor->raw_data());
-    const size_t size = tensor->nbytes();
-    outdated = outdated || (size > 0 && std::memcmp(bytes, state.values.data(), size) != 0);
-    if (outdated) state.values.assign(bytes, bytes + size);
+    if (outdated) state.values.assign(bytes, bytes + tensor->nbytes());
     direct = false;
   }
   if (outdated) {
@@ -144,6 +145,11 @@ bool Node::PrepareInput(int i, bool& direct) {
     shape_inputs_[i] = {&watched.type, on_host ? tensor : nullptr, &input_names_[i]};
   }
   return outdated;
+}
+
+bool Node::HasNewValues(int i) const {
+  const std::vector<char>& old = input_states_[i].values;
+  return !old.empty() && std::memcmp(inputs_[i]->raw_data(), old.data(), old.size()) != 0;
 }
 
 bool Node::PrepareOutput(int i, bool& direct) {
@@ -158,8 +164,10 @@ bool Node::PrepareOutput(int i, bool& direct) {
 
   Tensor* tensor = watched.tensor;
   const bool fits = watched.IsUnchanged() && !sized_by_run;
-  if (state.may_view && inputs_[i] == watched_inputs_[i].tensor && inputs_[i]->device() == device &&
-      !inputs_[i]->is_borrowed() && inputs_[i]->dtype() == type.dtype) {
+  state.is_view = state.may_view && inputs_[i] == watched_inputs_[i].tensor &&
+                  inputs_[i]->device() == device && !inputs_[i]->is_borrowed() &&
+                  inputs_[i]->dtype() == type.dtype;
+  if (state.is_view) {
     *tensor = inputs_[i]->View(type.shape);
     direct = false;
   } else if (state.in_place && fits) {
@@ -176,6 +184,45 @@ void Node::Finish() {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Tensor* blob = watched_outputs_[i].tensor;
     if (outputs_[i] != blob) std::swap(*outputs_[i], *blob);
+  }
+}
+
+bool Node::Repeats() {
+  if (!planned_ || addresses_.size() != inputs_.size() + outputs_.size()) return false;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const InputState& state = input_states_[i];
+    const Tensor& tensor = *inputs_[i];
+    if (state.is_constant && &tensor == &state.staged) continue;
+    if (&tensor != watched_inputs_[i].tensor || !watched_inputs_[i].IsUnchanged()) return false;
+    // A value on the host may have gone into a kernel's arguments.
+    const bool same = state.residence == Residence::kHost
+                          ? !HasNewValues(i)
+                          : tensor.raw_data() == addresses_[i] &&
+                                (state.is_constant || tensor.device() == context_.device());
+    if (!same) return false;
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const Watched& watched = watched_outputs_[i];
+    if (outputs_[i] != watched.tensor || shape_outputs_[i].sized_by_run) return false;
+    if (output_states_[i].is_view) {
+      *watched.tensor = inputs_[i]->View(watched.type.shape);
+    } else if (!watched.IsUnchanged() || !watched.tensor->is_exclusive() ||
+               watched.tensor->raw_data() != addresses_[inputs_.size() + i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Node::NoteAddresses() {
+  addresses_.clear();
+  for (const Tensor* input : inputs_) addresses_.push_back(input ? input->raw_data() : nullptr);
+  for (const Tensor* output : outputs_) addresses_.push_back(output ? output->raw_data() : nullptr);
+}
+
+void Node::DropViews() {
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (output_states_[i].is_view) output_blob(i).Clear();
   }
 }
 

@@ -27,6 +27,9 @@ class Node {
   // Lets output i be a view of input i; see Schema::PassesThrough.
   void AllowView(int i) { output_states_[i].may_view = true; }
 
+  // Says that no run changes input i, so a copy of it on another device stays good.
+  void MarkConstant(int i) { input_states_[i].is_constant = true; }
+
   void Run() {
     if (!IsAsPlanned()) Prepare();
     const Operands io(inputs_, outputs_, input_names_, output_names_);
@@ -39,6 +42,13 @@ class Node {
   }
   // After a failed run, empties the outputs that it may have left half written.
   void Abandon();
+
+  // For CUDA graphs: whether Run would find its operands as they were at the last NoteAddresses,
+  // with nothing to copy first. It makes the outputs that are views, and changes nothing else.
+  bool Repeats();
+  void NoteAddresses();
+  // Lets go of those views.
+  void DropViews();
 
   // The bytes that the last run read and wrote, and its Operator::Flops.
   double Bytes() const;
@@ -72,6 +82,7 @@ class Node {
   struct InputState {
     Residence residence = Residence::kDevice;
     bool in_place = false;
+    bool is_constant = false;
     Tensor staged;             // a contiguous copy on the right device, if the blob is not
     std::vector<char> values;  // of a host input, when the operator was planned
   };
@@ -80,6 +91,7 @@ class Node {
     // Whether the blob keeps its value until the new one is whole, as when Load fails.
     bool keeps_old = false;
     bool may_view = false;
+    bool is_view = false;
     Tensor spare;  // takes such a result, and trades places with the blob
   };
 
@@ -97,6 +109,7 @@ class Node {
   // Each returns whether the plan is outdated, and clears `direct` if every run must call it.
   bool PrepareInput(int i, bool& direct);
   bool PrepareOutput(int i, bool& direct);
+  bool HasNewValues(int i) const;
   void Finish();
 
   // Whether the operator works on the blobs themselves, and its plan holds while their types do.
@@ -118,6 +131,7 @@ class Node {
   Arguments args_;
   std::vector<InputState> input_states_;
   std::vector<OutputState> output_states_;
+  std::vector<const void*> addresses_;  // of the inputs, and then the outputs
   std::vector<ShapeContext::Input> shape_inputs_;
   std::vector<ShapeContext::Output> shape_outputs_;
 };

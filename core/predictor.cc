@@ -6,6 +6,8 @@
 
 #include "doppio/core/passes.h"
 #include "doppio/core/registry.h"
+#include "doppio/core/streams.h"
+#include "doppio/core/uploader.h"
 #include "doppio/utils/text.h"
 
 namespace doppio {
@@ -36,9 +38,15 @@ class Predictor::Instance {
     }
     for (const std::string& name : owner.outputs_) {
       const bool is_own = writers.contains(name) && !read.contains(name) &&
-                          !owner.weights_.HasBlob(name) && !net_.MayBeView(name);
+                          !owner.weights_.HasBlob(name) && !net_.MayBeView(name) &&
+                          net_.device(writers.at(name)).is_cpu() &&
+                          owner.output_device_.value_or(Device::Cpu()).is_cpu();
       outputs_.push_back({&workspace_.CreateBlob(name).mutable_tensor(), is_own});
     }
+    net_.MarkConstants([&](const std::string& name) {
+      return owner.weights_.HasBlob(name) && !writers.contains(name);
+    });
+    if (net_.uses_gpus()) streams.emplace();
   }
   ~Instance() { delete next.load(); }
 
@@ -47,6 +55,7 @@ class Predictor::Instance {
 
   void Feed(const NamedTensors& given) {
     ++call_;
+    if (streams) uploader_.Begin();
     hints_.resize(given.size());
     int fed = 0;
     for (size_t i = 0; i < given.size(); ++i) {
@@ -62,15 +71,17 @@ class Predictor::Instance {
       input.lent = !input.is_written && (tensor.device() == input.device || input.device.is_cpu());
       if (input.lent) {
         *input.blob = tensor;
+      } else if (!input.is_written && tensor.device().is_cpu()) {
+        uploader_.Add(hints_[i], tensor, input.device, *input.blob);
       } else {
         CopyInto(*input.blob, tensor, input.device);
       }
     }
-    if (fed == num_needed_) return;
-    for (const Input& input : inputs_) {
-      DOPPIO_ENFORCE(!input.blob || input.call == call_, "the input {} is missing",
-                     Quote(input.name));
+    for (size_t i = 0; fed != num_needed_ && i < inputs_.size(); ++i) {
+      DOPPIO_ENFORCE(!inputs_[i].blob || inputs_[i].call == call_, "the input {} is missing",
+                     Quote(inputs_[i].name));
     }
+    if (streams) uploader_.Send();
   }
 
   // The net writes straight into the caller's tensors, which are its blobs during the call.
@@ -80,9 +91,10 @@ class Predictor::Instance {
     }
   }
 
-  void CopyOtherOutputs(std::vector<Tensor>& outputs) {
+  void CopyOtherOutputs(std::vector<Tensor>& outputs, std::optional<Device> device) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (!outputs_[i].is_own) CopyInto(outputs[i], *outputs_[i].blob, outputs_[i].blob->device());
+      const Tensor& blob = *outputs_[i].blob;
+      if (!outputs_[i].is_own) CopyInto(outputs[i], blob, device.value_or(blob.device()));
     }
   }
 
@@ -93,6 +105,8 @@ class Predictor::Instance {
     }
   }
 
+  // For life, since its graphs use the workspaces that libraries keep for a stream.
+  std::optional<Streams> streams;
   std::atomic<Instance*> next = nullptr;
   // A thread comes back to the buffers that are in its cache.
   std::atomic<std::thread::id> last_caller;
@@ -109,7 +123,7 @@ class Predictor::Instance {
   };
   struct Output {
     Tensor* blob;
-    bool is_own;  // and not an input, a weight or a view
+    bool is_own;  // and not an input, a weight or a view, nor on a GPU, where its address must stay
   };
 
   size_t Find(const std::string& name) const {
@@ -122,6 +136,7 @@ class Predictor::Instance {
 
   Workspace workspace_;
   Net net_;
+  Uploader uploader_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::unordered_map<std::string, size_t> slot_of_;
@@ -142,7 +157,11 @@ NamedTensors RunInitNet(const NetDef& init, const NetOptions& options) {
 Predictor::Predictor(const NetDef& net, NamedTensors weights,
                      const std::vector<std::string>& inputs,
                      const std::vector<std::string>& outputs, const PredictorOptions& options)
-    : options_(RewrittenNetOptions()), inputs_(inputs), outputs_(outputs) {
+    : options_(RewrittenNetOptions()),
+      output_device_(options.output_device),
+      inputs_(inputs),
+      outputs_(outputs) {
+  if (output_device_) RequireDevice(*output_device_);
   const std::set<std::string> fed(inputs.begin(), inputs.end());
   Program program = {net, {outputs.begin(), outputs.end()}, {}, fed};
   DOPPIO_ENFORCE(fed.size() == inputs.size() && program.kept.size() == outputs.size(),
@@ -191,6 +210,7 @@ Predictor::Predictor(const NetDef& net, NamedTensors weights,
   }
   counts_calls_ |= serial_;
   options_.db_folder = options.db_folder;
+  options_.replays = options.optimize;
   // A net that trains keeps its blobs apart, so that VisitBlobs can tell where a NaN began.
   if (options.optimize && !serial_) options_.kept_blobs = outputs;
   program.net.mutable_external_input()->Assign(inputs.begin(), inputs.end());
@@ -237,6 +257,8 @@ void Predictor::Call(const NamedTensors& inputs, std::vector<Tensor>& outputs,
     used->busy.clear(std::memory_order_release);
   };
   const std::unique_ptr<Instance, decltype(release)> instance(&Claim(), release);
+  std::optional<Streams::Scope> streams;
+  if (instance->streams) streams.emplace(*instance->streams);
   instance->Feed(inputs);
   outputs.resize(outputs_.size());
   Net& net = instance->net();
@@ -250,7 +272,8 @@ void Predictor::Call(const NamedTensors& inputs, std::vector<Tensor>& outputs,
     throw;
   }
   instance->TradeOutputs(outputs);
-  instance->CopyOtherOutputs(outputs);
+  instance->CopyOtherOutputs(outputs, output_device_);
+  if (streams) streams->Wait();
   if (serial_) ++iteration_;
 }
 

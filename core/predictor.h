@@ -16,6 +16,8 @@ namespace doppio {
 struct PredictorOptions : NetOptions {
   // Without it, the operators run exactly as written.
   bool optimize = true;
+  // Where the outputs arrive. By default each stays on the device that computed it.
+  std::optional<Device> output_device = {};
 };
 
 // The blobs that an init net makes.
@@ -27,9 +29,9 @@ NamedTensors RunInitNet(const NetDef& init, const NetOptions& options = {});
 // what is not needed, computes constants and packs weights once, fuses operators and reuses
 // buffers.
 //
-// Any number of threads may call Run at once, with no lock, and share one copy of the weights. If
-// the net writes a weight, as one that trains does, calls take turns, and each sees what the last
-// wrote.
+// Any number of threads may call Run at once, with no lock, and share one copy of the weights; on a
+// GPU each call has its own stream. If the net writes a weight, as one that trains does, calls take
+// turns, and each sees what the last wrote.
 class Predictor {
  public:
   // An input replaces a weight of its name. Move the weights in, so that those that are packed can
@@ -47,7 +49,8 @@ class Predictor {
   std::vector<OperatorProfile> Profile(const NamedTensors& inputs,
                                        std::vector<Tensor>& outputs) const;
 
-  // The inputs that a call must give, and where each should be so that no call has to copy it.
+  // The inputs that a call must give, and where each is read. Those that it gives on the CPU go to
+  // their GPU together, in one copy through pinned memory.
   const std::vector<Net::Input>& needed_inputs() const { return needed_inputs_; }
 
   // The weights that the net writes, and the calls so far; see NetState::iteration. While the
@@ -72,6 +75,7 @@ class Predictor {
 
   std::unique_ptr<NetDef> net_;
   NetOptions options_;
+  std::optional<Device> output_device_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
   std::vector<Net::Input> needed_inputs_;

@@ -11,6 +11,14 @@ namespace doppio {
 // the device does not have that much.
 std::shared_ptr<void> Allocate(Device device, int64_t bytes);
 
+// Host memory that a GPU copies to and from at full speed. It is slow to get, so keep it.
+std::shared_ptr<void> AllocatePinned(int64_t bytes);
+
+// The most host memory that tensors and scratch buffers may hold at once in this process. By
+// default it is what the machine or its container has. Mapped files do not count.
+int64_t MemoryLimit();
+void SetMemoryLimit(int64_t bytes);
+
 // Working memory that an operator keeps from run to run, so that a warm run allocates nothing.
 class Scratch {
  public:

@@ -30,15 +30,17 @@ class Blob {
 struct NetOptions {
   // Overrides the placement that the net was saved with.
   std::optional<Device> device;
-  // Receives each warning once. By default they go to glog.
+  // Receives each warning once. By default they go to the standard error stream.
   std::function<void(const std::string&)> warn;
   // Save and Load reach only the files in this folder and below.
   std::string db_folder = ".";
 
   // For a Predictor's nets. With the first, errors name operators by their debug_info. With the
-  // second, blobs that are neither among these nor inputs share memory, and cannot be fetched.
+  // second, CPU blobs that are neither among these nor inputs share memory, and cannot be fetched.
+  // With the third, operators on a GPU are replayed as CUDA graphs.
   bool rewritten = false;
   std::optional<std::vector<std::string>> kept_blobs = {};
+  bool replays = false;
 };
 
 // Blobs by name, and the nets that run on them. One thread at a time may use a workspace; several

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "doppio/core/cuda/launch.cuh"
-#include "doppio/utils/error.h"
 
 namespace doppio {
 namespace {
@@ -16,10 +15,9 @@ int64_t BlockSizeFor(int64_t bytes) {
 }
 
 // Slack and cached blocks would hide overruns and stale pointers from the simulator.
-void SetUsableBytes([[maybe_unused]] Device device, [[maybe_unused]] void* block,
-                    [[maybe_unused]] int64_t bytes) {
+void SetUsableBytes([[maybe_unused]] void* block, [[maybe_unused]] int64_t bytes) {
 #ifndef __CUDACC__
-  cuda_sim::SetUsableBytes(UseDevice(device), block, bytes);
+  cuda_sim::SetUsableBytes(block, bytes);
 #endif
 }
 
@@ -40,18 +38,17 @@ void* CachingAllocator::Allocate(int64_t bytes) {
       status = cudaMalloc(&block, size);
       cudaGetLastError();  // so that the next caller of CUDA does not find our failure
     }
-    DOPPIO_ENFORCE(status != cudaErrorMemoryAllocation,
-                   "out of memory: could not allocate {} bytes on {}", bytes, device_);
+    if (status == cudaErrorMemoryAllocation) return nullptr;
     CheckCuda(status, "allocating memory");
     size_of_[block] = size;
   }
-  SetUsableBytes(device_, block, bytes);
+  SetUsableBytes(block, bytes);
   return block;
 }
 
 void CachingAllocator::Free(void* block) {
   const std::lock_guard lock(mutex_);
-  SetUsableBytes(device_, block, 0);
+  SetUsableBytes(block, 0);
   cached_[size_of_[block]].push_back(block);
 }
 

@@ -9,13 +9,14 @@
 
 namespace doppio {
 
-// Keeps the freed memory of one GPU for reuse, because cudaFree waits for the device. All work on
-// a GPU is ordered by one stream, so a block can be handed out while its last user is still queued.
+// Keeps the freed memory of one GPU for reuse, because cudaFree waits for the device.
 class CachingAllocator {
  public:
   explicit CachingAllocator(Device device) : device_(device) {}
 
+  // Null if the GPU is full.
   void* Allocate(int64_t bytes);
+  // No queued work may still use the block.
   void Free(void* block);
 
  private:

@@ -18,8 +18,16 @@ inline constexpr int kBlockSize = 256;
 // Fails with CUDA's message unless `status` is success.
 void CheckCuda(cudaError_t status, const char* doing);
 
-// Makes `device` current on this thread and returns its stream.
+// Makes `device` current, and returns this thread's stream on it. Streams last as long as the
+// process, and run at the same time, so a library's handle and workspace belong to one of them.
 cudaStream_t UseDevice(Device device);
+
+// Makes what this thread queues on `waiter` from now on wait for what it has queued on `other`.
+void OrderAfter(Device waiter, Device other);
+
+// Whether kernels on `device` can reach the memory of `peer`, which this call arranges. Order the
+// two both ways: before such a kernel, and after it, so that the memory is not reused too soon.
+bool ReachesPeer(Device device, Device peer);
 
 struct LaunchShape {
   dim3 grid;

@@ -17,6 +17,11 @@ using VectorClock = std::vector<uint64_t>;
 
 }  // namespace cuda_sim
 
+struct CUgraph_st {
+  int device = 0;
+  std::vector<std::function<void()>> work;
+};
+
 // A stream is a lazy queue: its work runs only when something waits for it, so a missing wait
 // shows.
 struct CUstream_st {
@@ -31,6 +36,8 @@ struct CUstream_st {
   uint64_t queued = 0;
   uint64_t started = 0;
   cuda_sim::VectorClock clock;
+  // While it captures, work goes here and not to the queue.
+  CUgraph_st* capture = nullptr;
 };
 
 namespace cuda_sim {
@@ -46,6 +53,11 @@ template <class... Args>
 
 // One host thread at a time is inside the simulator.
 std::unique_lock<std::recursive_mutex> Lock();
+
+Counts& TheCounts();
+// Whether this thread is capturing a graph, which forbids allocations and waits.
+inline constinit thread_local bool capturing = false;
+void RefuseWhileCapturing(const char* what);
 
 CUstream_st* NewStream(int device);
 // Queues work that touches no device memory.

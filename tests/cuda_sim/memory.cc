@@ -27,6 +27,7 @@ struct Memory {
   char* base = static_cast<char*>(mmap(nullptr, kDevices* kArenaBytes, PROT_NONE,
                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::array<Arena, kDevices> arenas;
+  std::array<std::array<bool, kDevices>, kDevices> reaches = {};
   std::map<const char*, Allocation, std::greater<>> allocations;
   std::array<Allocation*, 4> recent = {};  // a kernel works on a few
   unsigned oldest = 0;
@@ -123,15 +124,21 @@ Allocation& AllocationOf(const void* pointer, size_t bytes) {
   return *(memory.recent[memory.oldest++ % memory.recent.size()] = &found->second);
 }
 
-void SetUsableBytes(CUstream_st* stream, void* allocation, size_t bytes) {
-  Enqueue(stream,
-          [=] { Refill(TheMemory().allocations.at(static_cast<char*>(allocation)), bytes); });
+void SetUsableBytes(void* allocation, size_t bytes) {
+  const auto lock = Lock();
+  const OpenDevice open(DeviceOf(allocation));
+  Refill(TheMemory().allocations.at(static_cast<char*>(allocation)), bytes);
 }
 
+bool& Reaches(int device, int peer) { return TheMemory().reaches[device][peer]; }
+
 void CheckArgument(CUstream_st* stream, const void* pointer) {
-  if (!stream || !pointer || DeviceOf(pointer) == stream->device) return;
+  if (!stream || !pointer) return;
+  const auto lock = Lock();
+  const int owner = DeviceOf(pointer);
+  if (owner == stream->device || (owner >= 0 && Reaches(stream->device, owner))) return;
   Fault("a kernel on device {} was passed {} memory", stream->device,
-        DeviceOf(pointer) < 0 ? "host" : "another device's");
+        owner < 0 ? "host" : "another device's");
 }
 
 }  // namespace cuda_sim

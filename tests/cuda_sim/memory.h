@@ -26,6 +26,11 @@ int DeviceOf(const void* pointer);
 // The allocation that an access lies in. Aborts if it leaves the usable bytes.
 Allocation& AllocationOf(const void* pointer, size_t bytes);
 
+// The one device that `device` can be given access to.
+constexpr int PeerOf(int device) { return device ^ 1; }
+// Whether it has been.
+bool& Reaches(int device, int peer);
+
 class OpenDevice {
  public:
   explicit OpenDevice(int device);

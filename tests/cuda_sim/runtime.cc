@@ -1,6 +1,8 @@
 // The calls of cuda_runtime.h.
 
 #include <cstring>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "tests/cuda_sim/block.h"
@@ -17,9 +19,23 @@ struct CUevent_st {
   std::shared_ptr<VectorClock> clock;
 };
 
+struct CUgraphExec_st : CUgraph_st {};
+
 namespace {
 
 constinit thread_local int current_device = 0;
+
+// The sizes of the pinned allocations.
+std::map<const char*, size_t, std::greater<>>& Pinned() {
+  static auto& pinned = *new std::map<const char*, size_t, std::greater<>>;
+  return pinned;
+}
+
+bool IsPinned(const void* pointer) {
+  const char* at = static_cast<const char*>(pointer);
+  const auto found = Pinned().lower_bound(at);
+  return found != Pinned().end() && at < found->first + found->second;
+}
 
 bool Fits(dim3 size, dim3 limit) {
   return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z;
@@ -72,6 +88,8 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   const auto lock = Lock();
+  RefuseWhileCapturing("memory was allocated");
+  ++TheCounts().allocations;
   *pointer = AllocateOn(current_device, bytes);
   return *pointer ? cudaSuccess : cudaErrorMemoryAllocation;
 }
@@ -82,6 +100,76 @@ cudaError_t cudaFree(void* pointer) {
   return Release(pointer) ? cudaSuccess : cudaErrorInvalidValue;
 }
 
+cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
+  const auto lock = Lock();
+  RefuseWhileCapturing("memory was pinned");
+  ++TheCounts().allocations;
+  *pointer = ::operator new(bytes, std::align_val_t{256}, std::nothrow);
+  if (!*pointer) return cudaErrorMemoryAllocation;
+  Pinned()[static_cast<char*>(*pointer)] = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void* pointer) {
+  const auto lock = Lock();
+  if (Pinned().erase(static_cast<char*>(pointer)) == 0) return cudaErrorInvalidValue;
+  for (int device = 0; device < kDevices; ++device) WaitOnHostForDevice(device);
+  ::operator delete(pointer, std::align_val_t{256});
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  *can = peer == PeerOf(device);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned) {
+  const auto lock = Lock();
+  if (peer != PeerOf(current_device)) return cudaErrorInvalidDevice;
+  return std::exchange(Reaches(current_device, peer), true) ? cudaErrorPeerAccessAlreadyEnabled
+                                                            : cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+  const auto lock = Lock();
+  RefuseWhileCapturing("a capture began");
+  stream->capture = new CUgraph_st{stream->device, {}};
+  capturing = true;
+  ++TheCounts().captures;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const auto lock = Lock();
+  *graph = std::exchange(stream->capture, nullptr);
+  capturing = false;
+  return *graph ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* made, cudaGraph_t graph,
+                                          unsigned long long) {
+  *made = new CUgraphExec_st{*graph};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+  const auto lock = Lock();
+  if (stream->device != graph->device) return cudaErrorInvalidResourceHandle;
+  ++TheCounts().replays;
+  for (const auto& work : graph->work) Enqueue(stream, work);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
   const auto lock = Lock();
   *stream = NewStream(current_device);
@@ -90,6 +178,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto lock = Lock();
+  ++TheCounts().waits;
   WaitOnHost(stream);
   return cudaSuccess;
 }
@@ -137,9 +226,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                               size_t bytes, size_t rows, cudaMemcpyKind, cudaStream_t stream) {
   if (to_pitch < bytes || from_pitch < bytes) return cudaErrorInvalidPitchValue;
-  // Pageable host memory is staged before the call returns.
+  const auto lock = Lock();
+  ++TheCounts().copies;
+  // Pageable host memory is staged before the call returns. Pinned memory is read when the copy
+  // runs.
   std::vector<char> staged;
-  if (DeviceOf(from) < 0) {
+  if (DeviceOf(from) < 0 && !IsPinned(from)) {
+    RefuseWhileCapturing("pageable memory was copied");
     staged.resize(bytes * rows);
     CopyRows(staged.data(), bytes, static_cast<const char*>(from), from_pitch, bytes, rows);
     from_pitch = bytes;
@@ -163,6 +256,8 @@ cudaError_t cuda_sim::Launch(const cudaLaunchConfig_t& config, const Kernel& ker
   if (config.stream && config.stream->device != current_device)
     return cudaErrorInvalidResourceHandle;
   if (threads % 32 != 0) Fault("a block of {} threads is not made of whole warps", threads);
+  const auto lock = Lock();
+  ++TheCounts().kernels;
   Enqueue(config.stream, [=] { RunGrid(config, kernel); });
   return cudaSuccess;
 }

@@ -1,8 +1,27 @@
-load("//tools/build:defs.bzl", "doppio_test")
+load("//tools/build:defs.bzl", "COPTS", "UNOPTIMIZED", "doppio_test")
 
 doppio_test(
     name = "predictor_test",
-    srcs = glob(["*.cc"]),
+    srcs = ["predictor_test.cc"],
     cuda_deps = ["//operators"],
     deps = ["//operators"],
+)
+
+doppio_test(
+    name = "replay_test",
+    srcs = ["replay_test.cc"],
+    cuda_deps = ["//operators"],
+    deps = ["//operators"],
+)
+
+# Only the simulator can count launches and waits.
+cc_test(
+    name = "launches_test",
+    srcs = ["launches_test.cc"],
+    copts = COPTS + UNOPTIMIZED,
+    deps = [
+        "//operators",
+        "//operators:operators_sim",
+        "//tests/support",
+    ],
 )

@@ -17,11 +17,23 @@ void Enqueue(CUstream_st* stream, std::function<void()> work);
 // Declares an access by such code, which is checked like a kernel's.
 void Access(const void* pointer, size_t bytes, bool is_write);
 
-// In stream order, makes only the first `bytes` of an allocation usable, and uninitialised.
-void SetUsableBytes(CUstream_st* stream, void* allocation, size_t bytes);
+// Makes only the first `bytes` of an allocation usable, and uninitialised, at once.
+void SetUsableBytes(void* allocation, size_t bytes);
 
 // Whether blocks, warps and lanes run last to first. DOPPIO_SIM_ORDER=reversed starts it as true.
 void SetReversed(bool reversed);
+
+// What the host has asked for so far. Work in a graph counts when it is captured, and not again.
+struct Counts {
+  int64_t kernels = 0;
+  int64_t copies = 0;
+  int64_t waits = 0;
+  int64_t allocations = 0;
+  int64_t captures = 0;
+  int64_t replays = 0;
+  int64_t streams = 0;
+};
+Counts CountsSoFar();
 
 // For kernels.
 
