@@ -1,6 +1,7 @@
 #include "doppio/core/graph.h"
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -12,6 +13,9 @@
 
 namespace doppio {
 namespace {
+
+// One thread may load a library while another optimizes a net.
+constinit std::mutex fusions_mutex;
 
 std::multimap<int, void (*)(Graph&)>& Fusions() {
   static auto& fusions = *new std::multimap<int, void (*)(Graph&)>;
@@ -55,8 +59,11 @@ class ProgramGraph final : public Graph {
   int size() const override { return net_.op_size(); }
 
   bool Is(int op, std::string_view type) const override {
-    return op >= 0 && !taken_[op] && net_.op(op).type() == type &&
-           net_.op(op).device_option().device_type() == PROTO_CPU;
+    return op >= 0 && !taken_[op] && net_.op(op).type() == type;
+  }
+  Device device(int op) const override {
+    const DeviceOption& option = net_.op(op).device_option();
+    return option.device_type() == PROTO_CPU ? Device::Cpu() : Device::Cuda(option.device_id());
   }
   Names inputs(int op) const override {
     return {net_.op(op).input().begin(), net_.op(op).input().end()};
@@ -88,6 +95,9 @@ class ProgramGraph final : public Graph {
   }
 
   bool Fuse(const std::vector<int>& ops, const Fused& fused) override {
+    const Device where = device(ops[0]);
+    if (!where.is_cpu() && !FindOperator(fused.type).cuda) return false;
+    if (std::ranges::any_of(ops, [&](int op) { return device(op) != where; })) return false;
     if (!IsSafe(ops, fused)) return false;
     NetDef made;
     OperatorDef& op = AddOp(made, &net_.op(ops[0]).device_option(), fused.type, fused.inputs,
@@ -169,11 +179,15 @@ class ProgramGraph final : public Graph {
 }  // namespace
 
 FusionRegistration::FusionRegistration(int stage, void (*fusion)(Graph&)) noexcept {
+  const std::lock_guard lock(fusions_mutex);
   Fusions().emplace(stage, fusion);
 }
 
 void Fuse(Program& program) {
-  for (const auto& [stage, fusion] : Fusions()) {
+  std::unique_lock lock(fusions_mutex);
+  const auto fusions = Fusions();
+  lock.unlock();
+  for (const auto& [stage, fusion] : fusions) {
     ProgramGraph graph(program);
     fusion(graph);
     graph.Finish();

@@ -27,8 +27,9 @@ class Graph {
   };
 
   virtual int size() const = 0;
-  // Whether `op` is an operator of this type that runs on the CPU and is not fused yet. -1 is none.
+  // Whether `op` is an operator of this type that is not fused yet. -1 is none.
   virtual bool Is(int op, std::string_view type) const = 0;
+  virtual Device device(int op) const = 0;
   virtual Names inputs(int op) const = 0;
   virtual Names outputs(int op) const = 0;
   virtual Arguments args(int op) const = 0;
@@ -44,7 +45,8 @@ class Graph {
 
   // Replaces `ops`, in rising order, by one operator where the last one is. Does nothing and
   // returns false if that could change a result: if an input is overwritten on the way there, or a
-  // value that disappears or comes later is needed by others.
+  // value that disappears or comes later is needed by others. Also if they are not all on one
+  // device, or the fused operator has no kernel for it.
   virtual bool Fuse(const std::vector<int>& ops, const Fused& fused) = 0;
 
  protected:

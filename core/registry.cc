@@ -11,10 +11,16 @@
 namespace doppio {
 namespace {
 
+struct DeferredLibrary {
+  std::string file;
+  std::string remedy;
+};
+
 struct State {
   std::recursive_mutex mutex;
   std::vector<void (*)(Registry&)> pending;
   std::map<std::string, OperatorEntry, std::less<>> entries;
+  std::map<std::string, DeferredLibrary, std::less<>> deferred;  // by operator
 };
 
 // Never destroyed: nets in static workspaces refer to their schemas to the end.
@@ -40,6 +46,13 @@ std::unique_lock<std::recursive_mutex> LockUpToDate() {
   return lock;
 }
 
+// Returns the loader's complaint, if it has one.
+std::string Load(const std::string& file) {
+  if (!dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return Escape(dlerror());
+  LockUpToDate();
+  return {};
+}
+
 }  // namespace
 
 Schema& Registry::Define(std::string_view name, OperatorFactory<CPUContext> factory) {
@@ -56,6 +69,12 @@ void Registry::ImplementCuda(std::string_view name, OperatorFactory<CUDAContext>
   entry.cuda = factory;
 }
 
+void Registry::Defer(std::string_view library, std::initializer_list<std::string_view> names,
+                     std::string_view remedy) {
+  for (const std::string_view name : names)
+    TheState().deferred[std::string(name)] = {std::string(library), std::string(remedy)};
+}
+
 Registration::Registration(void (*add)(Registry&)) noexcept {
   const std::lock_guard lock(TheState().mutex);
   TheState().pending.push_back(add);
@@ -63,19 +82,36 @@ Registration::Registration(void (*add)(Registry&)) noexcept {
 
 const OperatorEntry& FindOperator(std::string_view name) {
   const auto lock = LockUpToDate();
-  const auto found = TheState().entries.find(name);
-  if (found != TheState().entries.end() && found->second.defined) {
-    DOPPIO_ENFORCE(found->second.schema.shape_function(), "the schema of {} has no shape function",
+  State& state = TheState();
+  const auto find = [&]() -> const OperatorEntry* {
+    const auto found = state.entries.find(name);
+    return found != state.entries.end() && found->second.defined ? &found->second : nullptr;
+  };
+  const OperatorEntry* entry = find();
+  if (const auto library = state.deferred.find(name); !entry && library != state.deferred.end()) {
+    const std::string complaint = Load(library->second.file);
+    DOPPIO_ENFORCE(complaint.empty(), "its library cannot be loaded ({}); {}", complaint,
+                   library->second.remedy);
+    entry = find();
+  }
+  if (entry) {
+    DOPPIO_ENFORCE(entry->schema.shape_function(), "the schema of {} has no shape function",
                    Quote(name));
-    return found->second;
+    return *entry;
   }
   std::vector<std::string> names;
-  for (const OperatorEntry* entry : AllOperators()) names.push_back(entry->schema.name());
+  for (const auto& [known, other] : state.entries) {
+    if (other.defined && !other.schema.is_internal()) names.push_back(known);
+  }
+  for (const auto& [known, library] : state.deferred) names.push_back(known);
   Fail("there is no operator {}{}", Quote(name), Suggestion(name, names));
 }
 
 std::vector<const OperatorEntry*> AllOperators() {
   const auto lock = LockUpToDate();
+  for (const auto& [name, library] : TheState().deferred) {
+    if (!EntryFor(name).defined) Load(library.file);
+  }
   std::vector<const OperatorEntry*> all;
   for (const auto& [name, entry] : TheState().entries) {
     if (entry.defined && !entry.schema.is_internal()) all.push_back(&entry);
@@ -85,10 +121,8 @@ std::vector<const OperatorEntry*> AllOperators() {
 
 void LoadPlugin(const std::string& path) {
   // dlopen would search the system's folders for a bare name.
-  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
-  DOPPIO_ENFORCE(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL), "cannot load the plugin: {}",
-                 Escape(dlerror()));
-  LockUpToDate();
+  const std::string complaint = Load(path.find('/') == std::string::npos ? "./" + path : path);
+  DOPPIO_ENFORCE(complaint.empty(), "cannot load the plugin: {}", complaint);
 }
 
 }  // namespace doppio

@@ -43,6 +43,11 @@ class Registry {
   Schema& Define(std::string_view name, OperatorFactory<CPUContext> factory);
   void ImplementCuda(std::string_view name, OperatorFactory<CUDAContext> factory);
 
+  // Says that a shared library, which is loaded when one of them is first needed, defines these
+  // operators. The linker's search path finds it. `remedy` ends the error if it is missing.
+  void Defer(std::string_view library, std::initializer_list<std::string_view> names,
+             std::string_view remedy);
+
  private:
   template <class Op>
   static std::unique_ptr<Operator<typename Op::ContextType>> Make(const Arguments& args) {
@@ -67,7 +72,7 @@ class Registration {
 
 // Fails, suggesting a near name, if there is none.
 const OperatorEntry& FindOperator(std::string_view name);
-// In name order, without the internal ones.
+// In name order, without the internal ones and those of deferred libraries that are missing.
 std::vector<const OperatorEntry*> AllOperators();
 // Loads a shared library and registers its operators.
 void LoadPlugin(const std::string& path);

@@ -61,6 +61,21 @@ DOPPIO_HD T Sqrt(T x) {
       std::sqrt(static_cast<std::conditional_t<std::is_integral_v<T>, double, T>>(x)));
 }
 
+template <class T>
+DOPPIO_HD T Exp(T x) {
+  return std::exp(x);
+}
+
+template <class T>
+DOPPIO_HD T Log(T x) {
+  return std::log(x);
+}
+
+template <class T>
+DOPPIO_HD T Log1p(T x) {
+  return std::log1p(x);
+}
+
 // NaN if either is.
 template <class T>
 DOPPIO_HD T MaxOrNaN(T a, T b) {

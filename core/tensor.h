@@ -40,10 +40,20 @@ class Tensor {
   static Tensor Borrow(const void* data, DataType dtype, const Dims& shape, Device device = {},
                        std::shared_ptr<void> owner = {});
 
+  // The same for a vector, an array or a span on the CPU, whose elements must fill the shape.
+  template <class Values,
+            class T = std::remove_cvref_t<decltype(*std::data(std::declval<const Values&>()))>>
+  static Tensor Borrow(const Values& values, const Dims& shape) {
+    return Borrow(std::data(values), kDataTypeOf<T>, Dims(1, std::size(values))).View(shape);
+  }
+  // A temporary would be gone before the view is used.
+  template <class T>
+  static Tensor Borrow(std::vector<T>&&, const Dims&) = delete;
+
   // A copy of `values` on the CPU.
   template <class T>
   static Tensor From(const Dims& shape, std::span<const T> values) {
-    return Borrow(values.data(), kDataTypeOf<T>, {std::ssize(values)}).View(shape).Clone();
+    return Borrow(values, shape).Clone();
   }
   template <class T>
   static Tensor From(const Dims& shape, std::initializer_list<T> values) {

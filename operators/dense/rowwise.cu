@@ -14,16 +14,12 @@ namespace doppio {
 namespace {
 
 using scalar::Abs;
+using scalar::Exp;
 using scalar::IfThenElse;
 using scalar::Like;
 using scalar::MaxOrNaN;
 using scalar::MulAdd;
 using scalar::Sqrt;
-
-template <class V>
-__device__ V Exp(V x) {
-  return std::exp(x);
-}
 
 #include "doppio/operators/dense/rowwise_formulas.inc"
 

@@ -12,16 +12,16 @@ namespace doppio::training {
 namespace {
 
 using scalar::Abs;
+using scalar::Exp;
 using scalar::IfThenElse;
 using scalar::Like;
+using scalar::Log;
+using scalar::Log1p;
 using scalar::MaxOrNaN;
 using scalar::MulAdd;
 using scalar::Sqrt;
 
 // clang-format off
-template <class S> __device__ S Exp(S x) { return std::exp(x); }
-template <class S> __device__ S Log(S x) { return std::log(x); }
-template <class S> __device__ S Log1p(S x) { return std::log1p(x); }
 template <class S> __device__ S Sigmoid(S x) { return 1 / (1 + std::exp(-x)); }
 // clang-format on
 

@@ -21,10 +21,10 @@ _HIGHWAY_SKIPS = [
 _LIBRARIES = {
     "benchmark": (["benchmark"], ["benchmark"], [], []),
     "boost_context": (["boost"], ["boost_context"], [], []),
+    "dlpack": (["dlpack"], [], [], []),
     "eigen": (["eigen3/Eigen"], [], [], []),
     "fmt": (["fmt"], ["fmt"], ["FMT_SHARED"], []),
     "gflags": (["gflags"], ["gflags"], [], []),
-    "glog": (["glog"], ["glog"], ["GLOG_USE_GLOG_EXPORT", "GLOG_USE_GFLAGS"], [":gflags"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"], [], []),
     "highway": (
         ["hwy"],
@@ -33,6 +33,7 @@ _LIBRARIES = {
         [],
     ),
     "json": (["nlohmann"], [], [], []),
+    "onednn": (["oneapi"], ["dnnl"], [], []),
     "protobuf": (
         ["google", "absl", "utf8_validity.h", "utf8_range.h"],
         ["protobuf"],
