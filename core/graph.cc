@@ -83,6 +83,11 @@ class ProgramGraph final : public Graph {
     return readers.size() == 1 && readers[0] < size() ? readers[0] : -1;
   }
 
+  int LastReader(int op, int output) const override {
+    const std::vector<int>& readers = writes_[op][output]->readers;
+    return readers.empty() ? -1 : readers.back();
+  }
+
   const Tensor* Constant(int op, int input) const override {
     const auto found = program_.constants.find(net_.op(op).input(input));
     return found == program_.constants.end() ? nullptr : &found->second;

@@ -38,6 +38,8 @@ class Graph {
   virtual int Producer(int op, int input) const = 0;
   // The one operator that reads the first output of `op`, or -1 if others do too, or the caller.
   virtual int SoleReader(int op) const = 0;
+  // The last operator that reads that output: size() if the caller does, and -1 if none does.
+  virtual int LastReader(int op, int output) const = 0;
   // The value of an input that no run changes, or null.
   virtual const Tensor* Constant(int op, int input) const = 0;
   // Returns its name.
