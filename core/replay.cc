@@ -53,6 +53,7 @@ void Replayer::Watch(int op, FunctionRef<void(int)> run) {
   const int before = std::exchange(state.steady_runs, 0);  // and so it stays if the run fails
   const int64_t calls = cuda_.UncapturableCalls();
   state.excluded = !nodes_[op]->Repeats();
+  if (std::exchange(state.is_suspect, false) && state.excluded) Doubt(op);
   run(op);
   nodes_[op]->NoteAddresses();
   if (!state.excluded && calls == cuda_.UncapturableCalls())
@@ -73,33 +74,46 @@ void Replayer::Doubt(int op) {
 int Replayer::Replay(int begin) {
   Stretch& stretch = states_[begin].stretch;
   DeviceContext& context = nodes_[begin]->context();
-  const int changed = context.num_guards() == stretch.earlier_guards || stretch.guards.empty()
-                          ? FirstChanged(begin, stretch.end)
-                          : begin;
+  const bool same_guards = context.num_guards() == stretch.earlier_guards || stretch.guards.empty();
+  const int changed = same_guards ? FirstChanged(begin, stretch.end) : begin;
   if (changed == stretch.end) {
     stretch.graph->Launch();
     context.RepeatGuards(stretch.guards);
-    ++stretch.launches;
-    return stretch.end;
+    const int end = stretch.end;
+    if (++stretch.launches >= kWorthwhileLaunches) JoinWithNext(begin);
+    return end;
   }
   const bool has_paid = stretch.launches >= kWorthwhileLaunches;
   for (int op = begin; op < stretch.end; ++op) {
     // Or the operators that they view would no longer own their outputs.
     if (op <= changed) nodes_[op]->DropViews();
     states_[op].steady_runs = 0;
+    states_[op].is_suspect = !has_paid;
     if (has_paid) states_[op].needed_runs = 1;
   }
-  if (!has_paid) Doubt(changed);
+  if (!has_paid && !same_guards) Doubt(begin);
   stretch = {};
   return begin;
+}
+
+// Operators become steady at different times. The next run captures the two stretches as one.
+void Replayer::JoinWithNext(int begin) {
+  const int end = states_[begin].stretch.end;
+  if (end < std::ssize(nodes_) && &nodes_[end]->context() == &nodes_[begin]->context() &&
+      states_[end].stretch.launches >= kWorthwhileLaunches) {
+    states_[begin].stretch = {};
+    
+  }
 }
 
 int Replayer::Capture(int begin, FunctionRef<void(int)> run) {
   DeviceContext& context = nodes_[begin]->context();
   int end = begin;
-  while (end < std::ssize(nodes_) && IsSteady(end) && !states_[end].stretch.graph &&
-         &nodes_[end]->context() == &context && nodes_[end]->Repeats()) {
-    ++end;
+  for (; end < std::ssize(nodes_) && IsSteady(end) && &nodes_[end]->context() == &context; ++end) {
+    Stretch& later = states_[end].stretch;
+    if (later.graph && later.launches < kWorthwhileLaunches) break;
+    if (!nodes_[end]->Repeats()) break;
+    later = {};
   }
   if (end == begin) return begin;
   for (int op = begin; op <= end && op < std::ssize(nodes_); ++op) {

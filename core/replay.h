@@ -15,7 +15,7 @@ namespace doppio {
 // An operator is steady if in the last runs it found its operands unchanged, and only queued work
 // on its own GPU. One whose shapes keep changing, such as a lookup with a varying number of ids,
 // runs as usual between the graphs and leaves them alone. A graph is checked against its operands
-// before each launch. The operator that broke one early must be steady for longer the next time, so
+// before each launch. The operators that broke one early must be steady for longer the next time, so
 // capturing never takes more than a small share of the time.
 class Replayer {
  public:
@@ -40,6 +40,8 @@ class Replayer {
   struct State {
     bool may_replay = false;
     bool excluded = false;
+    // Its graph has just broken before it had paid for itself.
+    bool is_suspect = false;
     int steady_runs = 0;
     int needed_runs = 1;
     Stretch stretch;  // that starts here
@@ -54,6 +56,7 @@ class Replayer {
   // The first operator in [begin, end) whose operands have changed, or `end`.
   int FirstChanged(int begin, int end);
   void Doubt(int op);
+  void JoinWithNext(int begin);
 
   std::span<const std::unique_ptr<Node>> nodes_;
   std::vector<State> states_;

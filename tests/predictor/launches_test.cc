@@ -53,7 +53,7 @@ TEST(Launches, ASteadyCallIsOneUploadAndGraphs) {
 
 TEST(Launches, VaryingIdCountsLeaveTheGraphsAlone) {
   Recommender model;
-  for (int call = 0; call < 40; ++call) model.Call(3, call < 6 ? 9 : model.random.Int(0, 9));
+  for (int call = 0; call < 250; ++call) model.Call(3, call < 6 ? 9 : model.random.Int(0, 9));
   const cuda_sim::Counts before = cuda_sim::CountsSoFar();
   for (int call = 0; call < 50; ++call) model.Call(3, call % 10);
   const cuda_sim::Counts after = cuda_sim::CountsSoFar();
