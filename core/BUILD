@@ -27,7 +27,10 @@ doppio_library(
         "tensor.h",
         "tensor_iterator.h",
     ],
-    implementation_deps = ["//core/cpu:copy"],
+    implementation_deps = [
+        "//core/cpu:copy",
+        "//utils:machine",
+    ],
     deps = [
         "//utils",
         "//utils:thread_pool",

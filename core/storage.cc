@@ -1,13 +1,13 @@
 #include "doppio/core/storage.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <new>
 
 #include "doppio/core/cuda_backend.h"
 #include "doppio/utils/error.h"
+#include "doppio/utils/machine.h"
 
 namespace doppio {
 namespace {
@@ -17,18 +17,37 @@ constexpr int64_t kHugePage = 2 << 20;
 
 // Linux would grant more than there is, and kill the process when it is used.
 std::atomic<int64_t>& Limit() {
-  static std::atomic<int64_t> limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  static std::atomic<int64_t> limit = UsableMemory();
   return limit;
 }
 
+constinit std::atomic<int64_t> bytes_in_use = 0;
+
+std::string Amount(int64_t bytes) {
+  return bytes < 10 << 20 ? Format("{} bytes", bytes) : Format("{} MiB", bytes >> 20);
+}
+
+void Charge(int64_t bytes) {
+  const int64_t limit = MemoryLimit();
+  int64_t used = bytes_in_use.load(std::memory_order_relaxed);
+  do {
+    DOPPIO_ENFORCE(bytes >= 0 && bytes <= limit - used,
+                   "out of memory: {} are needed, {} are in use, and the limit is {}",
+                   Amount(bytes), Amount(used), Amount(limit));
+  } while (!bytes_in_use.compare_exchange_weak(used, used + bytes, std::memory_order_relaxed));
+}
+
 std::shared_ptr<void> AllocateOnHost(int64_t bytes) {
-  DOPPIO_ENFORCE(bytes <= MemoryLimit(), "out of memory: {} MiB are needed, and the limit is {}",
-                 bytes >> 20, MemoryLimit() >> 20);
+  Charge(bytes);
   const auto alignment = static_cast<std::align_val_t>(bytes >= kHugePage ? kHugePage : kCacheLine);
-  void* memory = ::operator new(bytes, alignment, std::nothrow);
-  DOPPIO_ENFORCE(memory, "out of memory: could not allocate {} bytes", bytes);
-  if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {memory, [alignment](void* freed) { ::operator delete(freed, alignment); }};
+  // The deleter also runs for a null pointer.
+  std::shared_ptr<void> memory(::operator new(bytes, alignment, std::nothrow), [=](void* freed) {
+    ::operator delete(freed, alignment);
+    bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+  });
+  DOPPIO_ENFORCE(memory, "out of memory: the system refused {}", Amount(bytes));
+  if (bytes >= kHugePage) madvise(memory.get(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return memory;
 }
 
 }  // namespace

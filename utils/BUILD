@@ -19,10 +19,20 @@ doppio_library(
 )
 
 doppio_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
+    deps = [":utils"],
+)
+
+doppio_library(
     name = "thread_pool",
     srcs = ["thread_pool.cc"],
     hdrs = ["thread_pool.h"],
-    implementation_deps = ["@conda//:eigen"],
+    implementation_deps = [
+        ":machine",
+        "@conda//:eigen",
+    ],
     deps = [":utils"],
 )
 

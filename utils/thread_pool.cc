@@ -1,13 +1,10 @@
 #include "doppio/utils/thread_pool.h"
 
-#include <sched.h>
-
 #include <Eigen/ThreadPool>
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <fstream>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -15,6 +12,7 @@
 
 #include "doppio/utils/error.h"
 #include "doppio/utils/host_device.h"
+#include "doppio/utils/machine.h"
 
 namespace doppio {
 namespace {
@@ -31,17 +29,7 @@ void Pause() {
 #endif
 }
 
-// The affinity mask, capped by a container's CPU quota.
-int UsableCpus() {
-  cpu_set_t set;
-  int64_t cpus = sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set)
-                                                              : std::thread::hardware_concurrency();
-  int64_t quota = 0, period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cpus = std::min(cpus, CeilDiv(quota, period));
-  }
-  return std::clamp<int64_t>(cpus, 1, kMaxThreads);
-}
+int DefaultThreads() { return std::min<int64_t>(UsableCpus(), kMaxThreads); }
 
 // Runs one loop at a time on its caller and `size - 1` workers.
 //
@@ -139,7 +127,7 @@ class Team {
 };
 
 struct Pool {
-  std::atomic<int> size{UsableCpus()};
+  std::atomic<int> size{DefaultThreads()};
   std::atomic_flag taken;
   std::unique_ptr<Team> team;  // made by the first loop that needs it
 };
@@ -170,7 +158,7 @@ void SetNumThreads(int count) {
   std::unique_ptr<Pool, Release> pool;
   while (!(pool = TryToTake(ThePool()))) std::this_thread::yield();
   pool->team.reset();
-  pool->size = count ? count : UsableCpus();
+  pool->size = count ? count : DefaultThreads();
 }
 
 void internal::RunOnPool(int64_t size, int64_t grain, Body body) {

@@ -3,6 +3,8 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "doppio/utils/error.h"
 #include "doppio/utils/text.h"
@@ -29,6 +31,8 @@ DEFINE_bool(json, false, "print JSON");
 DEFINE_bool(markdown, false, "print the catalogue as Markdown");
 DEFINE_string(device, "", "cpu, cuda or cuda:N (default: where the net says)");
 DEFINE_int32(threads, 0, "the bound on threads (default: the CPUs that the process may use)");
+DEFINE_string(max_memory, "",
+              "the bound on tensors' memory, like 512M or 8G (default: all there is)");
 DEFINE_bool(optimize, true, "run the operators exactly as written");
 DEFINE_string(db_folder, ".", "the folder that Save and Load may use (default: this one)");
 DEFINE_string(checkpoint, "", "save the state here now and then, at the end and on Ctrl-C");
@@ -57,7 +61,7 @@ struct FlagGroup {
 constexpr FlagGroup kGroups[] = {
     {"run bench grad",
      "net init_net weights input_file input input_dims input_type batches output device threads "
-     "db_folder loss"},
+     "max_memory db_folder loss"},
     {"run bench", "output_file output_folder iter warmup run_individual trace optimize"},
     {"run", "checkpoint checkpoint_every resume"},
     {"bench", "concurrency batch_size ids_per_example"},
@@ -67,6 +71,44 @@ constexpr FlagGroup kGroups[] = {
 };
 
 }  // namespace
+
+void RefuseUnknownFlags(std::span<char* const> words) {
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  std::vector<std::string> names;
+  for (const gflags::CommandLineFlagInfo& flag : flags) {
+    names.push_back("--" + flag.name);
+    if (flag.type == "bool") names.push_back("--no" + flag.name);
+  }
+  for (size_t i = 0; i < words.size() && words[i] != std::string_view("--"); ++i) {
+    const std::string_view word = words[i];
+    if (word.size() < 2 || word[0] != '-') continue;
+    const std::string_view given = word.substr(0, word.find('='));
+    std::string name(given.substr(given.starts_with("--") ? 2 : 1));
+    std::ranges::replace(name, '-', '_');
+    DOPPIO_ENFORCE(std::ranges::count(names, "--" + name) > 0, "unknown command line flag {}{}",
+                   Quote(given), Suggestion("--" + name, names));
+    // Its value may be the next word.
+    gflags::CommandLineFlagInfo flag;
+    i +=
+        given == word && gflags::GetCommandLineFlagInfo(name.c_str(), &flag) && flag.type != "bool";
+  }
+}
+
+int64_t MaxMemory() {
+  const std::string& text = FLAGS_max_memory;
+  double number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::string unit = end;
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::toupper(c); });
+  const size_t power = std::string_view("BKMGT").find(unit.empty() ? 'B' : unit[0]);
+  const bool is_unit =
+      power != unit.npos && (unit.size() < 2 || unit.substr(1) == "B" || unit.substr(1) == "IB");
+  const double bytes = is_unit ? std::ldexp(number, 10 * power) : 0;
+  DOPPIO_ENFORCE(bytes >= 1 && bytes < 0x1p62, "--max_memory is {}, not a size like 512M or 8G",
+                 Quote(text));
+  return bytes;
+}
 
 void RefuseOtherCommandsFlags(const std::string& command) {
   for (const FlagGroup& group : kGroups) {

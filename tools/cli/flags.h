@@ -2,6 +2,8 @@
 
 #include <gflags/gflags_declare.h>
 
+#include <cstdint>
+#include <span>
 #include <string>
 
 DECLARE_string(net);
@@ -45,6 +47,12 @@ namespace doppio::cli {
 
 // Whether the command line set the flag.
 bool IsGiven(const char* flag);
+
+// Before gflags parses the words, since it would not suggest the near name.
+void RefuseUnknownFlags(std::span<char* const> words);
+
+// --max_memory, in bytes.
+int64_t MaxMemory();
 
 // They would otherwise be silently ignored.
 void RefuseOtherCommandsFlags(const std::string& command);

@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "doppio/core/storage.h"
 #include "doppio/utils/error.h"
 #include "doppio/utils/text.h"
 #include "doppio/utils/thread_pool.h"
@@ -42,6 +43,7 @@ void Main(const std::vector<std::string>& words) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is a failed write
   ReturnToUsersFolder();
   SetNumThreads(FLAGS_threads);
+  if (IsGiven("max_memory")) SetMemoryLimit(MaxMemory());
   command->second(words.size() > 1 ? words[1] : "");
 }
 
@@ -50,6 +52,7 @@ void Main(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   try {
+    doppio::cli::RefuseUnknownFlags({argv + 1, argv + argc});
     gflags::ParseCommandLineNonHelpFlags(&argc, &argv, true);
     doppio::cli::Main({argv + 1, argv + argc});
     DOPPIO_ENFORCE(std::fflush(stdout) == 0, "cannot write to standard output");
