@@ -66,6 +66,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   const bool exists = stat(path_.c_str(), &status) == 0;
   if (exists) {
     DOPPIO_ENFORCE(S_ISREG(status.st_mode), "it exists and is not a file");
+    CheckSystem(access(path_.c_str(), W_OK) == 0, "write it");
     path_ = std::filesystem::canonical(path_);
   }
   std::random_device random;
@@ -79,6 +80,7 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::Write(std::string_view bytes) {
+  synced_ = false;
   const Descriptor file(temporary_, O_WRONLY | O_APPEND, "write it");
   while (!bytes.empty()) {
     const ssize_t written = write(file, bytes.data(), bytes.size());
@@ -87,8 +89,13 @@ void AtomicFile::Write(std::string_view bytes) {
   }
 }
 
-void AtomicFile::Commit() {
+void AtomicFile::Sync() {
   CheckSystem(fsync(Descriptor(temporary_, O_RDONLY, "write it")) == 0, "write it");
+  synced_ = true;
+}
+
+void AtomicFile::Commit() {
+  if (!synced_) Sync();
   CheckSystem(rename(temporary_.c_str(), path_.c_str()) == 0, "write it");
   committed_ = true;
   CheckSystem(fsync(Descriptor(FolderOf(path_), O_RDONLY, "sync its folder")) == 0,
@@ -108,6 +115,10 @@ void AboutFile(const std::string& path, FunctionRef<void()> action) {
     action();
   } catch (const Error& error) {
     Fail("{}: {}", Escape(path), error.what());
+  } catch (const std::system_error& error) {
+    Fail("{}: {}", Escape(path), error.code().message());  // its own text has the raw path
+  } catch (const std::bad_alloc&) {
+    Fail("{}: out of memory", Escape(path));
   }
 }
 

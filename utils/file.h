@@ -28,6 +28,8 @@ class AtomicFile {
   void Write(std::string_view bytes);
   // For a library that writes by name, in place of Write.
   const std::string& temporary_path() const { return temporary_; }
+  // Puts the bytes on the disk, after which Commit has little left that can fail.
+  void Sync();
   void Commit();
 
   // Removes the temporary files that killed processes have left for `path`. Fails if it could not
@@ -37,10 +39,12 @@ class AtomicFile {
  private:
   std::string path_;
   std::string temporary_;
+  bool synced_ = false;
   bool committed_ = false;
 };
 
-// Runs `action`, and puts `path` in front of the message of any Error from it.
+// Runs `action`, and puts `path` in front of the message of any Error from it. Failures of the
+// system, and a lack of memory, become such Errors too.
 void AboutFile(const std::string& path, FunctionRef<void()> action);
 
 }  // namespace doppio

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "doppio/core/io/file_kind.h"
 #include "doppio/core/io/tensor_proto.h"
 #include "doppio/proto/doppio.pb.h"
 #include "doppio/utils/text.h"
@@ -19,9 +20,20 @@ struct RecordSizes {
   uint32_t value;
 };
 
+// Caffe2 also saves strings, tensors that were never given a value, and other objects.
+bool HoldsNumbers(const BlobProto& blob) {
+  const TensorProto::DataType type = blob.tensor().data_type();
+  return blob.has_tensor() && type != TensorProto::UNDEFINED && type != TensorProto::STRING &&
+         type <= TensorProto::DOUBLE;
+}
+
 }  // namespace
 
 MiniDb::MiniDb(MappedFile file) : file_(std::move(file)) {
+  ReadOrIdentify(file_.bytes, {FileKind::kMiniDb}, [&] { Index(); });
+}
+
+void MiniDb::Index() {
   for (std::string_view rest = file_.bytes; !rest.empty();) {
     RecordSizes sizes = {};
     std::memcpy(&sizes, rest.data(), std::min(sizeof(sizes), rest.size()));
@@ -51,8 +63,7 @@ Tensor MiniDb::Read(const std::string& name) const {
     for (const std::string_view record : records) {
       BlobProto blob;
       DOPPIO_ENFORCE(blob.ParsePartialFromString(record) && blob.has_type(), "a record is damaged");
-      if (!blob.has_tensor() || blob.tensor().data_type() == TensorProto::STRING)
-        return void(whole = {});
+      if (!HoldsNumbers(blob)) return void(whole = {});
       const TensorChunk chunk = ChunkFromProto(blob.tensor());
       const TensorType type = {chunk.values.dtype(), chunk.shape};
       // Each element takes a byte at least, so a false shape cannot ask for much memory.

@@ -26,6 +26,8 @@ class MiniDb {
   NamedTensors ReadAll() const;
 
  private:
+  void Index();
+
   MappedFile file_;
   std::map<std::string, std::vector<std::string_view>> records_;
 };

@@ -2,10 +2,12 @@
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <limits>
 
+#include "doppio/core/io/file_kind.h"
 #include "doppio/proto/containers.pb.h"
 #include "doppio/proto/doppio.pb.h"
 #include "doppio/utils/error.h"
@@ -14,6 +16,8 @@
 
 namespace doppio {
 namespace {
+
+constexpr int kMaxOperators = 1'000'000;
 
 class FirstError final : public google::protobuf::io::ErrorCollector {
  public:
@@ -34,20 +38,61 @@ bool IsText(std::string_view bytes) {
                               [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
 }
 
-// Returns what is wrong, or nothing.
-std::string Parse(std::string_view bytes, google::protobuf::Message& message) {
-  if (!IsText(bytes)) {
-    return message.ParsePartialFromString(bytes) ? "" : "it is cut off, or not a NetDef";
+std::string FromUtf16(std::string_view bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char *from = const_cast<char*>(bytes.data()), *to = text.data();
+  size_t left = bytes.size(), room = text.size();
+  const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  DOPPIO_ENFORCE(reinterpret_cast<intptr_t>(converter) != -1, "it is UTF-16; save it as UTF-8");
+  iconv(converter, &from, &left, &to, &room);
+  iconv_close(converter);
+  DOPPIO_ENFORCE(left == 0, "it starts as UTF-16 text, but is cut off or damaged");
+  text.resize(text.size() - room);
+  return text;
+}
+
+// What earlier versions of Caffe2 wrote, in today's words. Lines and columns stay as they are.
+std::string Respelled(std::string_view old_text) {
+  constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+      {"device_type: CPU", "device_type: 0  "},
+      {"device_type: CUDA", "device_type: 1   "},
+      {"hip_gpu_id:", "device_id: "}};
+  std::string text(old_text);
+  for (const auto& [old, today] : kSpellings) {
+    for (size_t at = 0; (at = text.find(old, at)) != text.npos;)
+      text.replace(at, old.size(), today);
   }
-  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-      bytes.starts_with(kByteOrderMark)) {
-    bytes.remove_prefix(kByteOrderMark.size());
+  return text;
+}
+
+// Each returns what is wrong, or nothing.
+
+std::string ParseText(std::string_view text, google::protobuf::Message& message) {
+  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf"; text.starts_with(kByteOrderMark))
+    text.remove_prefix(kByteOrderMark.size());
+  std::string copy;
+  // Where lines end in CR alone, the first comment would hide the rest.
+  if (text.find('\n') == text.npos) {
+    std::ranges::replace(copy = text, '\r', '\n');
+    text = copy;
   }
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(100);  // as in the binary form
-  return parser.ParseFromString(bytes, &message) ? "" : error.text;
+  if (parser.ParseFromString(text, &message)) return "";
+  const std::string respelled = Respelled(text);
+  if (respelled != text) return ParseText(respelled, message);
+  return error.text.empty() ? "it is not a NetDef" : error.text;
+}
+
+std::string Parse(std::string_view bytes, google::protobuf::Message& message) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
+    return ParseText(FromUtf16(bytes), message);
+  if (IsText(bytes)) return ParseText(bytes, message);
+  if (message.ParsePartialFromString(bytes)) return "";
+  return Identify(bytes).kind == FileKind::kTextNet ? ParseText(bytes, message)
+                                                    : "it is cut off, or not a NetDef";
 }
 
 bool IsPlan(std::string_view bytes) {
@@ -63,20 +108,30 @@ void UpgradeDeviceOption(DeviceOption& option) {
   option.clear_cuda_gpu_id();
 }
 
-}  // namespace
-
-NetDef ParseNet(std::string_view bytes) {
+void ParseInto(std::string_view bytes, NetDef& net) {
   DOPPIO_ENFORCE(bytes.size() <= std::numeric_limits<int>::max(),
                  "it is over 2 GiB, the limit of a NetDef");
-  NetDef net;
   std::string problem = Parse(bytes, net);
   // Other messages can parse as a NetDef in binary form.
   const auto untyped = std::ranges::find(net.op(), "", &OperatorDef::type);
   if (problem.empty() && untyped != net.op().end()) {
     problem = Format("op {} has no type; is it a NetDef?", untyped - net.op().begin());
   }
+  const bool is_odd =
+      !(net.op().empty() ? net.unknown_fields() : net.op(0).unknown_fields()).empty();
+  if (problem.empty() && is_odd && Identify(bytes).kind == FileKind::kForeign)
+    problem = "it is not a NetDef";
   DOPPIO_ENFORCE(problem.empty(), "{}",
                  IsPlan(bytes) ? "it is a PlanDef; Doppio runs nets, not plans" : problem);
+  DOPPIO_ENFORCE(net.op_size() <= kMaxOperators, "it has {} operators, and the limit is {}",
+                 net.op_size(), kMaxOperators);
+}
+
+}  // namespace
+
+NetDef ParseNet(std::string_view bytes) {
+  NetDef net;
+  ReadOrIdentify(bytes, {FileKind::kTextNet, FileKind::kBinaryNet}, [&] { ParseInto(bytes, net); });
   if (net.device_option().has_cuda_gpu_id()) UpgradeDeviceOption(*net.mutable_device_option());
   for (OperatorDef& op : *net.mutable_op()) {
     if (op.device_option().has_cuda_gpu_id()) UpgradeDeviceOption(*op.mutable_device_option());
@@ -95,9 +150,11 @@ void WriteNet(const std::string& path, const NetDef& net) {
     std::string bytes;
     const bool as_text =
         path.ends_with(".pbtxt") || path.ends_with(".prototxt") || path.ends_with(".txt");
-    DOPPIO_ENFORCE(as_text ? google::protobuf::TextFormat::PrintToString(net, &bytes)
-                           : net.SerializePartialToString(&bytes),
-                   "the net is over 2 GiB, the limit of a NetDef");
+    google::protobuf::TextFormat::Printer printer;
+    printer.SetHideUnknownFields(true);  // they would come out as numbers, which no parser takes
+    DOPPIO_ENFORCE(
+        as_text ? printer.PrintToString(net, &bytes) : net.SerializePartialToString(&bytes),
+        "the net is over 2 GiB, the limit of a NetDef");
     AtomicFile file(path);
     file.Write(bytes);
     file.Commit();

@@ -31,15 +31,14 @@ Dims ParseShape(std::string_view text) {
     const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), size);
     DOPPIO_ENFORCE(error == std::errc() && end == item.data() + item.size(),
                    "its shape has the size {}", Quote(item.substr(0, 40)));
+    DOPPIO_ENFORCE(shape.size() < kMaxRank, "it has more than {} dimensions, the limit", kMaxRank);
     shape.push_back(size);
   }
   return shape;
 }
 
 struct Header {
-  explicit Header(std::string_view text)
-      : shape(ParseShape(After(text, "shape"))),
-        fortran_order(After(text, "fortran_order").starts_with("True")) {
+  explicit Header(std::string_view text) {
     std::string_view code = After(text, "descr");
     DOPPIO_ENFORCE(!code.starts_with('['), "it holds records, not numbers");
     code = code.substr(1, code.find(code[0], 1) - 1);
@@ -50,10 +49,15 @@ struct Header {
     DOPPIO_ENFORCE(!code.empty() && found != kCodes.end(),
                    "its type {} is not a bool, an integer or a float", Quote(code.substr(0, 40)));
     dtype = static_cast<DataType>(found - kCodes.begin());
+    shape = ParseShape(After(text, "shape"));
+    const std::string_view order = After(text, "fortran_order");
+    fortran_order = order.starts_with("True");
+    DOPPIO_ENFORCE(fortran_order || order.starts_with("False"),
+                   "its fortran_order is neither True nor False");
   }
 
   Dims shape;
-  bool fortran_order;
+  bool fortran_order = false;
   bool big_endian = false;
   DataType dtype = DataType::kFloat;
 };

@@ -25,7 +25,23 @@ Dims Integers(const Json& list) {
   return Dims(list.get<std::vector<int64_t>>());
 }
 
-Tensor ReadEntry(const Json& entry, std::string_view data, const std::shared_ptr<void>& owner) {
+// The parser spends a hundred bytes on each bracket that is open. The format has three levels.
+void RequireShallow(std::string_view json) {
+  constexpr int kDeepest = 100;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    i += c == '\\';
+    quoted ^= c == '"';
+    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    DOPPIO_ENFORCE(depth <= kDeepest, "its header is nested more than {} deep", kDeepest);
+  }
+}
+
+// `unclaimed` counts down the bytes of `data` that no entry has taken.
+Tensor ReadEntry(const Json& entry, std::string_view data, const std::shared_ptr<void>& owner,
+                 int64_t& unclaimed) {
   const std::string type_name = entry.at("dtype");
   const auto* found = std::ranges::find(kTypeNames, type_name);
   DOPPIO_ENFORCE(found != kTypeNames.end(), "its type {} is not supported",
@@ -39,6 +55,8 @@ Tensor ReadEntry(const Json& entry, std::string_view data, const std::shared_ptr
   DOPPIO_ENFORCE(offsets[1] <= std::ssize(data),
                  "the file is cut off: it ends {} bytes before this tensor does",
                  offsets[1] - std::ssize(data));
+  unclaimed -= bytes;
+  DOPPIO_ENFORCE(unclaimed >= 0, "the file is damaged: its tensors overlap");
   const char* first = data.data() + offsets[0];
   if (dtype == DataType::kBool) return Tensor::Borrow(first, DataType::kUInt8, shape).To(dtype);
   if (reinterpret_cast<uintptr_t>(first) % SizeOf(dtype) == 0)
@@ -61,12 +79,15 @@ NamedTensors ReadSafetensors(const MappedFile& file, Metadata* metadata) try {
   const std::string_view rest = file.bytes.substr(sizeof(header_size));
   DOPPIO_ENFORCE(header_size <= std::min<uint64_t>(rest.size(), kLargestHeader),
                  "it is cut off inside its header");
+  RequireShallow(rest.substr(0, header_size));
   const Json header = Json::parse(rest.substr(0, header_size));
+  int64_t unclaimed = rest.size() - header_size;
   NamedTensors tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name != kMetadata) {
       AboutFile(name, [&] {
-        tensors.emplace_back(name, ReadEntry(entry, rest.substr(header_size), file.owner));
+        tensors.emplace_back(name,
+                             ReadEntry(entry, rest.substr(header_size), file.owner, unclaimed));
       });
     } else if (metadata && !entry.is_null()) {
       entry.get_to(*metadata);

@@ -1,25 +1,25 @@
 #include "doppio/core/io/tensor_file.h"
 
-#include <cctype>
-#include <cstring>
-#include <deque>
-#include <filesystem>
+#include <unistd.h>
 
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <ranges>
+
+#include "doppio/core/io/file_kind.h"
 #include "doppio/core/io/minidb.h"
 #include "doppio/core/io/npy.h"
 #include "doppio/core/io/npz.h"
 #include "doppio/core/io/safetensors.h"
 #include "doppio/core/io/tensor_proto.h"
-#include "doppio/utils/file.h"
 
 namespace doppio {
 namespace {
 
-void WriteNpy(AtomicFile& file, const Tensor& tensor) {
-  const NpyImage image(tensor);
-  file.Write(image.header);
-  file.Write(image.data());
-}
+namespace fs = std::filesystem;
+using enum FileKind;
 
 std::string FileNameFor(const std::string& blob) {
   std::string name;
@@ -31,21 +31,31 @@ std::string FileNameFor(const std::string& blob) {
   return name + ".npy";
 }
 
+// What the bytes say, and failing that the name, so that a damaged file gets its own format's
+// error.
+NamedTensors ReadNamed(const std::string& path, const MappedFile& file) {
+  DOPPIO_ENFORCE(!file.bytes.empty(), "it is empty");
+  if (IsSafetensors(file.bytes)) return ReadSafetensors(file);
+  if (file.bytes.starts_with("PK") || path.ends_with(".npz")) return ReadNpz(path);
+  return path.ends_with(".safetensors") ? ReadSafetensors(file) : MiniDb(file).ReadAll();
+}
+
+Tensor ReadUnnamed(const std::string& path, std::string_view bytes) {
+  if (!bytes.starts_with(kNpyMagic) && !path.ends_with(".npy")) return ParseBlobProto(bytes);
+  return ReadNpy(bytes.size(), [&](char* to, int64_t count) {
+    std::memcpy(to, bytes.data(), count);
+    bytes.remove_prefix(count);
+  });
+}
+
 }  // namespace
 
 NamedTensors ReadTensors(const std::string& path) {
   NamedTensors tensors;
   AboutFile(path, [&] {
     const MappedFile file(path);
-    DOPPIO_ENFORCE(!file.bytes.starts_with(kNpyMagic),
-                   "it is one .npy array, which has no name; name it, or use an .npz file");
-    if (IsSafetensors(file.bytes) || path.ends_with(".safetensors")) {
-      tensors = ReadSafetensors(file);
-    } else if (file.bytes.starts_with("PK") || path.ends_with(".npz") || file.bytes.empty()) {
-      tensors = ReadNpz(path);
-    } else {
-      tensors = MiniDb(file).ReadAll();
-    }
+    ReadOrIdentify(file.bytes, {kZip, kSafetensors, kMiniDb},
+                   [&] { tensors = ReadNamed(path, file); });
   });
   return tensors;
 }
@@ -54,17 +64,7 @@ Tensor ReadTensor(const std::string& path) {
   Tensor tensor;
   AboutFile(path, [&] {
     const MappedFile file(path);
-    std::string_view rest = file.bytes;
-    DOPPIO_ENFORCE(!rest.starts_with("PK"),
-                   "it is an .npz file, whose arrays have their own names");
-    if (!rest.starts_with(kNpyMagic) && !path.ends_with(".npy")) {
-      tensor = ParseBlobProto(rest);
-      return;
-    }
-    tensor = ReadNpy(rest.size(), [&](char* to, int64_t count) {
-      std::memcpy(to, rest.data(), count);
-      rest.remove_prefix(count);
-    });
+    ReadOrIdentify(file.bytes, {kNpy}, [&] { tensor = ReadUnnamed(path, file.bytes); });
   });
   return tensor;
 }
@@ -79,10 +79,42 @@ void RequireWritableFormat(const std::string& path, size_t count) {
   });
 }
 
+void RequireWritableFolder(const std::string& folder, const std::vector<std::string>& blobs) {
+  AboutFile(folder, [&] {
+    fs::path existing = fs::absolute(folder);
+    while (!fs::exists(existing)) existing = existing.parent_path();
+    DOPPIO_ENFORCE(access((existing / ".").c_str(), W_OK) == 0, "cannot write to the folder: {}",
+                   std::strerror(errno));
+    for (const std::string& blob : blobs) {
+      const std::string name = FileNameFor(blob);
+      AboutFile(name, [&] {
+        DOPPIO_ENFORCE(name.size() <= 255, "the name is too long for a file");
+        // Through a link, a blob's name would decide on a file outside the folder.
+        const fs::file_status status = fs::symlink_status(fs::path(folder) / name);
+        DOPPIO_ENFORCE(!fs::exists(status) || fs::is_regular_file(status), "it exists and is {}",
+                       fs::is_symlink(status) ? "a link" : "not a file");
+      });
+    }
+  });
+}
+
 void WriteTensors(const std::string& path, const NamedTensors& tensors) {
+  TensorWriter writer;
+  writer.AddFile(path, tensors);
+  writer.Commit();
+}
+
+void WriteTensorsToFolder(const std::string& folder, const NamedTensors& tensors) {
+  TensorWriter writer;
+  writer.AddFolder(folder, tensors);
+  writer.Commit();
+}
+
+void TensorWriter::AddFile(const std::string& path, const NamedTensors& tensors) {
   RequireWritableFormat(path, tensors.size());
+  decltype(files_) written;  // joins the others once it is whole
   AboutFile(path, [&] {
-    AtomicFile file(path);
+    AtomicFile& file = written.emplace_back(path, path).second;
     if (path.ends_with(".npz")) {
       WriteNpz(file.temporary_path(), tensors);
     } else if (path.ends_with(".safetensors")) {
@@ -90,27 +122,24 @@ void WriteTensors(const std::string& path, const NamedTensors& tensors) {
     } else if (path.ends_with(".minidb")) {
       WriteMiniDb(file, tensors);
     } else {
-      WriteNpy(file, tensors[0].second);
+      const NpyImage image(tensors[0].second);
+      file.Write(image.header);
+      file.Write(image.data());
     }
-    file.Commit();
+    file.Sync();
   });
+  files_.splice(files_.end(), written);
 }
 
-void WriteTensorsToFolder(const std::string& folder, const NamedTensors& tensors) {
-  AboutFile(folder, [&] {
-    std::error_code error;
-    std::filesystem::create_directories(folder, error);
-    DOPPIO_ENFORCE(!error, "cannot make the folder: {}", error.message());
-    std::deque<AtomicFile> files;  // none replaces its namesake until all are written
-    for (const auto& [blob, tensor] : tensors) {
-      const std::string name = FileNameFor(blob);
-      AboutFile(name, [&] {
-        DOPPIO_ENFORCE(name.size() <= 255, "the name is too long for a file");
-        WriteNpy(files.emplace_back(Format("{}/{}", folder, name)), tensor);
-      });
-    }
-    for (AtomicFile& file : files) file.Commit();
-  });
+void TensorWriter::AddFolder(const std::string& folder, const NamedTensors& tensors) {
+  const auto blobs = std::views::keys(tensors);
+  RequireWritableFolder(folder, {blobs.begin(), blobs.end()});
+  AboutFile(folder, [&] { fs::create_directories(folder); });
+  for (const auto& named : tensors) AddFile(fs::path(folder) / FileNameFor(named.first), {named});
+}
+
+void TensorWriter::Commit() {
+  for (auto& file : files_) AboutFile(file.first, [&] { file.second.Commit(); });
 }
 
 }  // namespace doppio

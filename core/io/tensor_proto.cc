@@ -88,8 +88,13 @@ void ChunkToProto(const TensorChunk& chunk, TensorProto& proto) {
 
 Tensor ParseBlobProto(std::string_view bytes) {
   BlobProto blob;
-  DOPPIO_ENFORCE(blob.ParsePartialFromString(bytes) && blob.has_tensor(),
-                 "it is neither an .npy array nor a BlobProto with a tensor");
+  if (!blob.ParsePartialFromString(bytes) || !blob.has_tensor()) {
+    TensorProtos list;
+    DOPPIO_ENFORCE(list.ParsePartialFromString(bytes) && list.protos_size() == 1 &&
+                       list.unknown_fields().empty() && list.protos(0).dims_size() > 0,
+                   "it is neither an .npy array nor a BlobProto or TensorProtos with one tensor");
+    *blob.mutable_tensor() = std::move(*list.mutable_protos(0));
+  }
   const TensorChunk chunk = ChunkFromProto(blob.tensor());
   DOPPIO_ENFORCE(chunk.values.numel() == Product(chunk.shape),
                  "it holds only a part of its tensor");

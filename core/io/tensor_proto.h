@@ -20,7 +20,8 @@ TensorChunk ChunkFromProto(const TensorProto& proto);
 // Stores the values where Caffe2 does. It has no bfloat16, so that becomes float.
 void ChunkToProto(const TensorChunk& chunk, TensorProto& proto);
 
-// The tensor of a binary BlobProto, as Caffe2's SerializeBlob writes it.
+// The tensor of a binary BlobProto, as Caffe2's SerializeBlob writes it, or the only one of a
+// TensorProtos.
 Tensor ParseBlobProto(std::string_view bytes);
 
 }  // namespace doppio

@@ -15,7 +15,9 @@ namespace fs = std::filesystem;
 
 // The file that `db` names, with links resolved.
 std::string Resolve(const std::string& db, const NetState& net) {
-  const fs::path folder = fs::canonical(net.db_folder), path = fs::weakly_canonical(folder / db);
+  fs::path folder, path;
+  AboutFile(net.db_folder, [&] { folder = fs::canonical(net.db_folder); });
+  AboutFile(db, [&] { path = fs::weakly_canonical(folder / db); });
   DOPPIO_ENFORCE(
       db.find('\0') == db.npos && std::ranges::mismatch(folder, path).in1 == folder.end(),
       "the file {} is outside {}, the folder that Save and Load may use", Quote(db),

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <future>
 
+#include "doppio/utils/file.h"
 #include "doppio/utils/thread_pool.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
@@ -97,7 +98,7 @@ void Bench(const std::string& path) {
   callers.reserve(FLAGS_concurrency);
   for (int i = 0; i < FLAGS_concurrency; ++i)
     callers.emplace_back(model.predictor(), batches, batches.size() * i / FLAGS_concurrency);
-  RunCallers(callers);
+  AboutFile(NetFile(path), [&] { RunCallers(callers); });
   Caller& first = callers[0];
   model.SaveOutputs(first.results);
 

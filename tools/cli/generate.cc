@@ -64,6 +64,7 @@ NamedTensors GenerateInputs(const NetDef& def, const Net& net, Workspace& worksp
                  "--batch_size and --ids_per_example must be positive");
   NamedTensors made;
   std::mt19937 engine(1);
+  int checked = 0;
   for (const Net::Input& input : net.inputs()) {
     if (!workspace.CreateBlob(input.name).empty()) continue;
     const OperatorDef& op = def.op(input.first_reader);
@@ -74,6 +75,10 @@ NamedTensors GenerateInputs(const NetDef& def, const Net& net, Workspace& worksp
     }
     // Checking the whole net for each of many tables would take quadratic time.
     const bool is_lookup = known.contains(0) && HasPort(op, "indices");
+    constexpr int kMostChecked = 500;
+    DOPPIO_ENFORCE(is_lookup || ++checked <= kMostChecked,
+                   "more than {} inputs are missing, too many to make up; give them in files",
+                   kMostChecked);
     const auto written = is_lookup ? std::map<std::string, TensorType>() : net.CheckTypes();
     for (int i = 0; i < op.input_size(); ++i) {
       if (written.contains(op.input(i))) known.emplace(i, written.at(op.input(i)));

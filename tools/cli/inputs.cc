@@ -7,16 +7,23 @@
 #include <set>
 #include <utility>
 
+#include "doppio/utils/file.h"
 #include "doppio/utils/text.h"
 #include "tools/cli/flags.h"
 
 namespace doppio::cli {
 namespace {
 
+// A path may have a comma of its own.
+std::vector<std::string> Paths(const std::string& list) {
+  std::error_code ignored;
+  return std::filesystem::exists(list, ignored) ? std::vector{list} : Split(list, ',');
+}
+
 NamedTensors ReadAll(const std::string& paths) {
   NamedTensors tensors;
   std::set<std::string> names;
-  for (const std::string& path : Split(paths, ',')) {
+  for (const std::string& path : Paths(paths)) {
     for (auto& named : ReadTensors(path)) {
       DOPPIO_ENFORCE(names.insert(named.first).second, "{}: {} is given twice", Escape(path),
                      Quote(named.first));
@@ -58,6 +65,8 @@ NamedTensors ReadWeights() { return ReadAll(FLAGS_weights); }
 
 NamedTensors ReadInputs() {
   const std::vector<std::string> names = Split(FLAGS_input, ',');
+  DOPPIO_ENFORCE(std::set(names.begin(), names.end()).size() == names.size(),
+                 "--input has a name twice");
   if (names.empty()) {
     DOPPIO_ENFORCE(!IsGiven("input_dims"), "--input_dims needs --input, which names the inputs");
     return ReadAll(FLAGS_input_file);
@@ -65,8 +74,9 @@ NamedTensors ReadInputs() {
   const bool generated = FLAGS_input_file.empty();
   DOPPIO_ENFORCE(generated == IsGiven("input_dims"),
                  "--input needs either --input_file or --input_dims");
-  const std::vector<std::string> sources =
-      generated ? Split(FLAGS_input_dims, ';') : Split(FLAGS_input_file, ',');
+  std::vector<std::string> sources =
+      generated ? Split(FLAGS_input_dims, ';') : Paths(FLAGS_input_file);
+  if (sources.empty()) sources.emplace_back();  // one scalar
   const std::vector<std::string> types = Split(FLAGS_input_type, ';');
   DOPPIO_ENFORCE(sources.size() == names.size(), "--input has {} names, but {} has {}",
                  names.size(), generated ? "--input_dims" : "--input_file", sources.size());
@@ -75,9 +85,14 @@ NamedTensors ReadInputs() {
   NamedTensors inputs;
   std::mt19937 engine(1);
   for (size_t i = 0; i < names.size(); ++i) {
-    inputs.emplace_back(names[i], generated ? Generate(ParseType(types[i % types.size()]),
-                                                       ParseDims(sources[i]), engine)
-                                            : ReadTensor(sources[i]));
+    Tensor& tensor = inputs.emplace_back(names[i], Tensor()).second;
+    if (generated) {
+      AboutFile(names[i], [&] {
+        tensor = Generate(ParseType(types[i % types.size()]), ParseDims(sources[i]), engine);
+      });
+    } else {
+      tensor = ReadTensor(sources[i]);
+    }
   }
   return inputs;
 }

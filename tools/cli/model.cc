@@ -10,7 +10,8 @@
 
 namespace doppio::cli {
 
-Model::Model(const std::string& file, bool generate_inputs) : batch_files_(BatchFiles()) {
+Model::Model(const std::string& file, bool generate_inputs)
+    : file_(file), batch_files_(BatchFiles()) {
   RequireDestinations({FLAGS_output_file, FLAGS_trace, FLAGS_checkpoint}, {file, FLAGS_init_net});
   Setup setup(file, generate_inputs);
   narrowed_ = setup.narrowed;
@@ -24,6 +25,7 @@ Model::Model(const std::string& file, bool generate_inputs) : batch_files_(Batch
   setup.inputs = inputs_;
   AboutFile(file, [&] { FindOutputs(setup); });
   if (!FLAGS_output_file.empty()) RequireWritableFormat(FLAGS_output_file, wanted_.size());
+  if (!FLAGS_output_folder.empty()) RequireWritableFolder(FLAGS_output_folder, wanted_);
 
   std::vector<std::string> given;
   std::set<std::string> inputs;
@@ -134,6 +136,11 @@ NamedTensors Model::LoadBatch(size_t index) const {
   return {inputs.begin(), inputs.end()};
 }
 
+void Model::AboutCall(size_t batch, FunctionRef<void()> call) const {
+  const auto about_net = [&] { AboutFile(file_, call); };
+  batch_files_.empty() ? about_net() : AboutFile(batch_files_[batch], about_net);
+}
+
 const Tensor* Model::Result(const std::vector<Tensor>& results, const std::string& blob) const {
   const auto found = std::ranges::find(returned_, blob);
   return found == returned_.end() ? nullptr : &results[found - returned_.begin()];
@@ -153,8 +160,10 @@ NamedTensors Model::Outputs(const std::vector<Tensor>& results) const {
 }
 
 bool Model::SaveOutputs(const std::vector<Tensor>& results) const {
-  if (!FLAGS_output_file.empty()) WriteTensors(FLAGS_output_file, Outputs(results));
-  if (!FLAGS_output_folder.empty()) WriteTensorsToFolder(FLAGS_output_folder, Outputs(results));
+  TensorWriter writer;
+  if (!FLAGS_output_file.empty()) writer.AddFile(FLAGS_output_file, Outputs(results));
+  if (!FLAGS_output_folder.empty()) writer.AddFolder(FLAGS_output_folder, Outputs(results));
+  writer.Commit();
   return !FLAGS_output_file.empty() || !FLAGS_output_folder.empty();
 }
 

@@ -22,6 +22,8 @@ class Model {
   size_t num_batches() const { return std::max<size_t>(batch_files_.size(), 1); }
   // All inputs of a call, converted and placed.
   NamedTensors LoadBatch(size_t index) const;
+  // Runs `call`, and names the net and the file of that batch in an error.
+  void AboutCall(size_t batch, FunctionRef<void()> call) const;
 
   // Names what a call returned, and adds the wanted blobs that are weights.
   NamedTensors Outputs(const std::vector<Tensor>& results) const;
@@ -42,6 +44,7 @@ class Model {
   void RequireInputs(const Setup& setup, const std::vector<std::string>& given) const;
 
   std::unique_ptr<Predictor> predictor_;
+  std::string file_;
   std::vector<std::string> batch_files_;
   std::map<std::string, Tensor> inputs_;  // of --input_file
   std::map<std::string, Device> placement_;

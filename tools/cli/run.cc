@@ -49,11 +49,13 @@ void Run(const std::string& net) {
   std::vector<Tensor> results;
   for (int64_t i = done; i < FLAGS_iter; ++i) {
     if (i == done || model.num_batches() > 1) batch = model.LoadBatch(i % model.num_batches());
-    if (Profile::IsWanted()) {
-      profile.Add(model.predictor().Profile(batch, results));
-    } else {
-      model.predictor().Run(batch, results);
-    }
+    model.AboutCall(i % model.num_batches(), [&] {
+      if (Profile::IsWanted()) {
+        profile.Add(model.predictor().Profile(batch, results));
+      } else {
+        model.predictor().Run(batch, results);
+      }
+    });
     trainer->AfterIteration(i + 1, results);
   }
   trainer.reset();  // ends its line

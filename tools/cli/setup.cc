@@ -34,6 +34,38 @@ std::set<std::string> NarrowInputs(const Net& net, Workspace& workspace,
   return {};
 }
 
+bool ReadsInputs(const NetDef& net) {
+  std::set<std::string_view> written;
+  for (const OperatorDef& op : net.op()) {
+    if (!std::ranges::all_of(op.input(), [&](const auto& name) { return written.contains(name); }))
+      return true;
+    written.insert(op.output().begin(), op.output().end());
+  }
+  return false;
+}
+
+// Where the init net has a placeholder, a misnamed tensor would go unnoticed. `open` has the blobs
+// that the net reads and no file gives.
+void WarnOfMisnamed(const char* what, const std::vector<std::string>& given,
+                    const std::map<std::string, std::string>& read,
+                    const std::vector<std::string>& open, const NetOptions& options) {
+  constexpr size_t kMostCompared = 100;
+  std::vector<std::string> unread = given;
+  std::erase_if(unread, [&](const std::string& name) { return read.contains(name); });
+  for (const std::string& name : unread | std::views::take(kMostCompared)) {
+    if (const std::string hint = Suggestion(name, open); !hint.empty())
+      return options.warn(Format("the net does not read the {} {}{}", what, Quote(name), hint));
+  }
+  if (!read.empty() && !given.empty() && unread.size() == given.size())
+    options.warn(Format("the net reads none of the {}s, such as {}", what, Quote(given[0])));
+}
+
+template <class Named>
+std::vector<std::string> NamesOf(const Named& named) {
+  const auto names = std::views::keys(named);
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 std::string NetFile(const std::string& word) {
@@ -79,9 +111,14 @@ Setup::Setup(const std::string& file, bool generate) : def(ReadNet(file)) {
   };
   if (!FLAGS_init_net.empty()) {
     const NetDef init = ReadNet(FLAGS_init_net);
+    DOPPIO_ENFORCE(ReadsInputs(def) || !ReadsInputs(init),
+                   "the init net {} needs inputs, and the net {} has none; are they swapped?",
+                   Quote(FLAGS_init_net), Quote(file));
     AboutFile(FLAGS_init_net, [&] { lay_over(weights, RunInitNet(init, options)); });
   }
-  lay_over(weights, ReadWeights());
+  NamedTensors from_files = ReadWeights();
+  const std::vector<std::string> weight_names = NamesOf(from_files);
+  lay_over(weights, std::move(from_files));
   lay_over(inputs, ReadInputs());
   if (!FLAGS_batches.empty()) lay_over(first_batch, ReadTensors(BatchFiles()[0]));
   std::map<std::string, Tensor> fed = first_batch;
@@ -100,14 +137,12 @@ Setup::Setup(const std::string& file, bool generate) : def(ReadNet(file)) {
     const Net net(def, workspace, options);
     for (const Net::Input& input : net.inputs()) read[input.name] = net.label(input.first_reader);
     for (const auto& [name, op] : net.LastWriters()) written.insert(name);
-    // With a placeholder in the init net, a misnamed input would go unnoticed.
-    const auto is_read = [&](const auto& input) { return read.contains(input.first); };
-    if (!fed.empty() && !read.empty() && std::ranges::none_of(fed, is_read)) {
-      const auto names = std::views::keys(read);
-      const std::string& name = fed.begin()->first;
-      options.warn(Format("the net reads none of the inputs, such as {}{}", Quote(name),
-                          Suggestion(name, std::vector(names.begin(), names.end()))));
-    }
+    const std::set<std::string> in_files(weight_names.begin(), weight_names.end());
+    std::vector<std::string> open = NamesOf(read);
+    std::erase_if(open,
+                  [&](const auto& name) { return fed.contains(name) || in_files.contains(name); });
+    WarnOfMisnamed("input", NamesOf(fed), read, open, options);
+    WarnOfMisnamed("weight", weight_names, read, open, options);
     if (!PassesTypeCheck(net)) narrowed = NarrowInputs(net, workspace, fed);
     if (generate) lay_over(inputs, GenerateInputs(def, net, workspace));
   });
