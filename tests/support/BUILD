@@ -6,6 +6,12 @@ package(
 )
 
 doppio_library(
+    name = "fresh_memory",
+    hdrs = ["fresh_memory.h"],
+    deps = ["//core:tensor"],
+)
+
+doppio_library(
     name = "helpers",
     srcs = [
         "allocation_count.cc",
@@ -18,6 +24,7 @@ doppio_library(
         "support.h",
     ],
     implementation_deps = [
+        ":fresh_memory",
         "//core/io",
         "//proto",
         "@conda//:highway",
@@ -32,5 +39,6 @@ doppio_library(
 doppio_library(
     name = "support",
     srcs = ["main.cc"],
+    implementation_deps = ["@conda//:gflags"],
     deps = [":helpers"],
 )

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
+#include "doppio/tests/support/fresh_memory.h"
 #include "doppio/tests/support/support.h"
 
 namespace {
@@ -16,7 +18,10 @@ void* Counted(size_t size, std::align_val_t alignment = {}) noexcept {
   allocations.fetch_add(1, std::memory_order_relaxed);
   void* memory = nullptr;
   const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
-  return posix_memalign(&memory, boundary, size) == 0 ? memory : nullptr;
+  using doppio::test::FreshMemory;
+  if (size > FreshMemory::largest || posix_memalign(&memory, boundary, size) != 0) return nullptr;
+  if (FreshMemory::poison >= 0) std::memset(memory, FreshMemory::poison, size);
+  return memory;
 }
 
 void* OrThrow(void* memory) { return memory ? memory : throw std::bad_alloc(); }

@@ -1,3 +1,8 @@
+exports_files(
+    ["expect.sh"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 sh_test(
     name = "cli_test",
     srcs = ["cli_test.sh"],
