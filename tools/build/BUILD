@@ -24,6 +24,16 @@ config_setting(
     flag_values = {":gpu": "true"},
 )
 
+bool_flag(
+    name = "mpi",
+    build_setting_default = False,
+)
+
+config_setting(
+    name = "with_mpi",
+    flag_values = {":mpi": "true"},
+)
+
 config_setting(
     name = "asan",
     define_values = {"sanitizer": "address"},

@@ -21,6 +21,15 @@ def only_with(setting):
     """A target_compatible_with under which a target is skipped unless `setting` holds."""
     return select({setting: [], "//conditions:default": _UNAVAILABLE})
 
+_MPI = Label("//tools/build:with_mpi")
+
+# The target_compatible_with of what needs Open MPI.
+MPI_ONLY = only_with(_MPI)
+
+def if_mpi(labels):
+    """Labels in @mpi, which is installed as soon as a build refers to it."""
+    return select({_MPI: labels, "//conditions:default": []})
+
 # Outside the sanitizer builds, simulated kernels report every access to the simulator's race
 # detector, which implements the hooks that -fsanitize=thread calls.
 SIMULATED_COPTS = COPTS + ["-xc++", "-Wno-unknown-pragmas", "-fno-strict-aliasing"] + select({

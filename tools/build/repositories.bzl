@@ -1,4 +1,4 @@
-"""The external repositories: the conda environment, the CUDA Toolkit and stand-ins for rule sets."""
+"""The external repositories: the conda environments, the CUDA Toolkit and stand-ins for rule sets."""
 
 def _stand_in(ctx):
     ctx.file(ctx.path(ctx.attr.bzl).dirname.get_child("BUILD"))
@@ -99,6 +99,42 @@ def _cuda(ctx):
 
 cuda = repository_rule(_cuda)
 
+_MPI = """
+exports_files(["mpirun"])
+
+cc_library(
+    name = "mpi",
+    hdrs = glob(["include/*.h"]),
+    includes = ["include"],
+    defines = ["OMPI_SKIP_MPICXX"],
+    linkopts = ["{env}/lib/libmpi.so", "-Wl,-rpath,{env}/lib"],
+)
+"""
+
+def _mpi(ctx):
+    ctx.watch(ctx.attr._spec)
+    made = ctx.execute(
+        ["bash", "-c", 'source "$0" && conda_env "$1"', ctx.path(ctx.attr._script), ctx.path(ctx.attr._spec)],
+        environment = {
+            "DOPPIO_CACHE": str(ctx.path(ctx.getenv("DOPPIO_ENV")).dirname),
+            "PATH": ctx.os.environ["DOPPIO_USER_PATH"],  # to find conda; a change is no reason to fetch again
+        },
+        quiet = False,
+        timeout = 3600,
+    )
+    if made.return_code:
+        fail("Open MPI could not be installed.")
+    env = made.stdout.strip()
+    for header in ["mpi.h", "mpi_portable_platform.h"]:
+        ctx.symlink(env + "/include/" + header, "include/" + header)
+    ctx.file("mpirun", '#!/bin/sh\nexec "%s/bin/mpirun" "$@"\n' % env)
+    ctx.file("BUILD", _PUBLIC + _MPI.format(env = env))
+
+mpi = repository_rule(_mpi, attrs = {
+    "_script": attr.label(default = Label("//tools/build:conda_env.sh")),
+    "_spec": attr.label(default = Label("//tools/build:mpi-environment.yml")),
+})
+
 # buildifier: disable=unnamed-macro
 def doppio_repositories():
     """Declares all that Doppio's targets refer to."""
@@ -115,3 +151,4 @@ def doppio_repositories():
     stand_in(name = "bazel_skylib", bzl = "bzl_library.bzl", rules = ["bzl_library"])
     conda(name = "conda")
     cuda(name = "cuda")
+    mpi(name = "mpi")
