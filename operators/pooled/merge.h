@@ -1,5 +1,7 @@
 #pragma once
 
+#include "doppio/operators/elementwise/fold_ops.h"
+#include "doppio/operators/pooled/any_device.h"
 #include "doppio/operators/shape/concat.h"
 
 namespace doppio {
@@ -9,6 +11,9 @@ inline int MergeAxis(const Arguments& args, int rank) {
 }
 
 template <class Context>
-using MergeOp = PartitionOp<Context, Direction::kJoin, MergeAxis>;
+using MergeOp = FromAnyDevice<PartitionOp<Context, Direction::kJoin, MergeAxis>>;
+
+template <class Context>
+using SumToOneOp = FromAnyDevice<FoldOp<Context, Reduction::kSum>>;
 
 }  // namespace doppio

@@ -11,11 +11,11 @@ enum Input { kPooled, kOffsets, kPermute, kInverseOffsets, kInversePermute };
 
 // Returns the output's width. No sum can overflow: each is checked against a valid tensor's size
 // or by Product.
-int64_t CheckArguments(ShapeContext& c, bool allow_duplicates) {
+int64_t CheckArguments(ShapeContext& c, int64_t pooled_width, bool allow_duplicates) {
   DOPPIO_ENFORCE(c.args().Has("dims") && c.args().Has("permute"),
                  "it needs the four lists as inputs, or the arguments \"dims\" and \"permute\"");
   const std::span<const int64_t> dims = c.args().Ints("dims"), permute = c.args().Ints("permute");
-  int64_t left = c.shape(kPooled)[1];
+  int64_t left = pooled_width;
   for (const int64_t dim : dims) {
     DOPPIO_ENFORCE(dim >= 0, "the argument \"dims\" has the negative width {}", dim);
     left = left < dim ? -1 : left - dim;
@@ -46,7 +46,7 @@ IntView List(ShapeContext& c, Input input) {
 }
 
 // Returns the output's width.
-int64_t CheckLists(ShapeContext& c, bool allow_duplicates) {
+int64_t CheckLists(ShapeContext& c, int64_t pooled_width, bool allow_duplicates) {
   DOPPIO_ENFORCE(c.num_inputs() > (allow_duplicates ? kInverseOffsets : kInversePermute),
                  "it has {} inputs, but takes 1 or 5", c.num_inputs());
   DOPPIO_ENFORCE(!c.args().Has("dims") && !c.args().Has("permute"),
@@ -59,8 +59,8 @@ int64_t CheckLists(ShapeContext& c, bool allow_duplicates) {
     DOPPIO_ENFORCE(offsets[i] <= offsets[i + 1], "{} falls from {} to {} at position {}",
                    c.name(kOffsets), offsets[i], offsets[i + 1], i + 1);
   }
-  DOPPIO_ENFORCE(offsets[features] == c.shape(kPooled)[1], "{} is {}, but {} ends at {}",
-                 c.name(kPooled), c.shape(kPooled), c.name(kOffsets), offsets[features]);
+  DOPPIO_ENFORCE(offsets[features] == pooled_width, "{} is {}, but {} ends at {}", c.name(kPooled),
+                 c.shape(kPooled), c.name(kOffsets), offsets[features]);
   if (!allow_duplicates) {
     c.RequireShape(kPermute, {features}, kOffsets);
     c.RequireShape(kInversePermute, {features}, kOffsets);
@@ -89,9 +89,8 @@ int64_t CheckLists(ShapeContext& c, bool allow_duplicates) {
 
 void PermuteShapes(ShapeContext& c) {
   c.RequireRank(kPooled, 2);
-  const auto check = c.num_inputs() == 1 ? CheckArguments : CheckLists;
   c.SetOutput(0, c.dtype(kPooled),
-              {c.shape(kPooled)[0], check(c, c.args().Bool("allow_duplicates"))});
+              {c.shape(kPooled)[0], CheckFeatureOrder(c, c.shape(kPooled)[1], c.num_inputs() > 1)});
 }
 
 // The inverse order undoes a permutation.
@@ -147,27 +146,9 @@ const Registration kRegistration([](Registry& registry) {
 
 }  // namespace
 
-FeatureOrder::FeatureOrder(const Arguments& args) : offsets_{0}, permute_(args.Ints("permute")) {
-  // Unsigned, because the widths are not checked yet.
-  for (const uint64_t dim : args.Ints("dims")) offsets_.push_back(offsets_.back() + dim);
-}
-
-void FeatureOrder::FindRuns(const Operands& io, std::vector<ByteRun>& runs) const {
-  const auto find = [&](const auto& offsets, const auto& permute) {
-    const int64_t element = io.input(kPooled).element_size();
-    for (int64_t i = 0; i < static_cast<int64_t>(permute.size()); ++i) {
-      const int64_t from = offsets[permute[i]] * element, to = offsets[permute[i] + 1] * element;
-      if (!runs.empty() && runs.back().from + runs.back().size == from) {
-        runs.back().size += to - from;
-      } else if (to > from) {
-        runs.push_back({from, to - from});
-      }
-    }
-  };
-  runs.clear();
-  if (io.output(0).numel() == 0) return;
-  if (io.num_inputs() == 1) return find(offsets_, permute_);
-  find(IntView(io.input(kOffsets)), IntView(io.input(kPermute)));
+int64_t CheckFeatureOrder(ShapeContext& shapes, int64_t width, bool by_lists) {
+  const auto check = by_lists ? CheckLists : CheckArguments;
+  return check(shapes, width, shapes.args().Bool("allow_duplicates"));
 }
 
 }  // namespace doppio

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "doppio/core/cpu/copy.h"
 #include "doppio/operators/pooled/permute.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -124,17 +125,43 @@ namespace doppio {
 HWY_EXPORT(GatherRows);
 HWY_EXPORT(StreamRows);
 
-void RowGather<CPUContext>::Plan(const std::vector<ByteRun>& runs) {
+namespace {
+
+// With several sources, each stretch moves its part of a few rows that stay in the cache.
+void GatherTiles(const std::vector<Stretch>& stretches, GatherSources sources, Tensor& out) {
+  const int64_t rows = out.size(0), out_bytes = out.nbytes() / rows, element = out.element_size();
+  const int64_t tile = std::max<int64_t>((8 << 10) / out_bytes, 16);
+  auto* to = static_cast<char*>(out.raw_mutable_data());
+  ParallelFor(
+      CeilDiv(rows, tile), GrainForBytes(tile * out_bytes), [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin * tile; row < end * tile; row += tile) {
+          for (const Stretch& stretch : stretches) {
+            const Tensor& source = *sources[stretch.part];
+            const int64_t pitch = source.size(1) * element;
+            CopyRows(to + row * out_bytes + stretch.to,
+                     static_cast<const char*>(source.raw_data()) + row * pitch + stretch.from,
+                     stretch.size, {std::min(tile, rows - row), out_bytes, pitch},
+                     ShouldStream(rows * out_bytes));
+          }
+        }
+      });
+}
+
+}  // namespace
+
+void RowGather<CPUContext>::Plan(const std::vector<Stretch>& stretches, CPUContext&) {
   moves_.clear();
-  for (const auto [from, size] : runs) {
+  for (const auto [part, from, size, to] : stretches) {
     for (int64_t done = 0; done < size; done += kMove) {
       moves_.push_back((from + done) << 8 | std::min(kMove, size - done));
     }
   }
 }
 
-void RowGather<CPUContext>::Run(const std::vector<ByteRun>& runs, const Tensor& in, Tensor& out,
-                                CPUContext&) {
+void RowGather<CPUContext>::Run(const std::vector<Stretch>& stretches, GatherSources sources,
+                                Tensor& out, CPUContext&) {
+  if (sources.size() > 1) return GatherTiles(stretches, sources, out);
+  const Tensor& in = *sources[0];
   const int64_t rows = in.size(0), in_bytes = in.nbytes() / rows, out_bytes = out.nbytes() / rows;
   const auto* from = static_cast<const uint8_t*>(in.raw_data());
   auto* to = static_cast<uint8_t*>(out.raw_mutable_data());
@@ -148,8 +175,8 @@ void RowGather<CPUContext>::Run(const std::vector<ByteRun>& runs, const Tensor& 
     gather({from + begin * in_bytes, to + begin * out_bytes, split - begin, in_bytes, moves_});
     uint8_t* at = to + split * out_bytes;
     for (int64_t row = split; row < end; ++row) {
-      for (const ByteRun& run : runs)
-        at = std::copy_n(from + row * in_bytes + run.from, run.size, at);
+      for (const Stretch& stretch : stretches)
+        at = std::copy_n(from + row * in_bytes + stretch.from, stretch.size, at);
     }
   });
 }

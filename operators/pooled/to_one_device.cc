@@ -1,8 +1,7 @@
-// The operators that bring tensors from several devices together. The net moves each input to the
-// operator's device, so what is left to do is Concat's work, or Sum's.
+// The operators that bring tensors from several devices together. Once an input is within reach,
+// what is left to do is Concat's work, or Sum's.
 
 #include "doppio/core/registry.h"
-#include "doppio/operators/elementwise/fold_ops.h"
 #include "doppio/operators/elementwise/schemas.h"
 #include "doppio/operators/pooled/merge.h"
 
@@ -56,16 +55,17 @@ const Registration kRegistration([](Registry& registry) {
 
   registry.Define<MergeOp<CPUContext>>("MergePooledEmbeddings")
       .Doc("Concatenates matrices from any devices on the operator's device.")
-      .Input("pooled", "Matrices of any one type, whose shapes differ only along `cat_dim`.")
+      .Input("pooled", "Matrices of any one type, whose shapes differ only along `cat_dim`.",
+             Residence::kAnywhere)
       .RepeatInputs()
       .Output("merged", "The inputs, one after the other.")
       .IntArg("cat_dim", 1, "1 joins features, and 0 joins batches.")
       .Gradient(MergeGradient)
       .Shapes(MergeShapes);
 
-  registry.Define<FoldOp<CPUContext, Reduction::kSum>>("SumReduceToOne")
+  registry.Define<SumToOneOp<CPUContext>>("SumReduceToOne")
       .Doc("Adds up tensors from any devices on the operator's device, in the order of the inputs.")
-      .Input("input", "Tensors of numbers, of one type and shape.")
+      .Input("input", "Tensors of numbers, of one type and shape.", Residence::kAnywhere)
       .RepeatInputs()
       .Output("sum", "The sum, in that type and shape.")
       .InPlaceAny()
