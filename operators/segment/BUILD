@@ -9,6 +9,8 @@ doppio_library(
     deps = [
         "//core",
         "//core:simd",
+        "//core/cpu:copy",
+        "//operators/pooled:order",
         "//operators/reduce:reducers",
     ],
 )
@@ -17,5 +19,8 @@ doppio_cuda_library(
     name = "segment",
     srcs = glob(["*.cu"]),
     hdrs = glob(["*.cuh"]),
-    deps = [":segment"],
+    deps = [
+        ":segment",
+        "//operators/shape:shape_cuh",
+    ],
 )

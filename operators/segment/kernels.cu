@@ -4,41 +4,15 @@
 
 #include "doppio/operators/segment/gradient_kernels.h"
 #include "doppio/operators/segment/lanes.cuh"
-#include "doppio/operators/segment/offsets.h"
+#include "doppio/operators/segment/offsets.cuh"
 #include "doppio/operators/segment/quantize_ops.h"
+#include "doppio/operators/shape/sort.cuh"
 
 namespace doppio::segment {
 namespace {
 
-constexpr int kWarps = kBlockSize / kWarpSize;
 constexpr int kScanItems = 8;  // for each thread
 constexpr int64_t kScanTile = kScanItems * kBlockSize;
-
-struct Prefix {
-  int64_t before;  // the sum over the block's earlier threads
-  int64_t total;
-};
-
-// The whole block must call it.
-__device__ Prefix BlockScan(int64_t value) {
-  int64_t* warp_sums = SharedMemory<int64_t>();
-  const int lane = threadIdx.x % kWarpSize;
-  const int warp = threadIdx.x / kWarpSize;
-  for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    const int64_t earlier = __shfl_up_sync(kFullWarp, value, distance);
-    if (lane >= distance) value = LengthsScan::Add(earlier, value);
-  }
-  if (lane == kWarpSize - 1) warp_sums[warp] = value;
-  const int64_t in_warp = __shfl_up_sync(kFullWarp, value, 1);
-  __syncthreads();
-  Prefix prefix = {0, 0};
-  for (int w = 0; w < kWarps; ++w) {
-    if (w == warp) prefix.before = LengthsScan::Add(prefix.total, lane > 0 ? in_warp : 0);
-    prefix.total = LengthsScan::Add(prefix.total, warp_sums[w]);
-  }
-  __syncthreads();
-  return prefix;
-}
 
 // Each block has `span` consecutive lengths.
 __global__ void SumSpansKernel(LengthsScan scan, int64_t span, int64_t* span_sums) {
@@ -83,6 +57,32 @@ struct CountId {
   IntArray ids;
   int64_t segments;
   unsigned long long* counts;
+};
+
+// A bad id comes after all segments.
+struct SegmentKey {
+  __device__ uint64_t operator()(int64_t /*line*/, int64_t i) const {
+    if (InRange(ids[i], segments)) return ids[i];
+    bad_id.Report(i, ids[i]);
+    return segments;
+  }
+
+  IntArray ids;
+  int64_t segments;
+  FaultSink bad_id;
+};
+
+// Writes the offsets, and after them the order.
+struct WriteGrouping {
+  __device__ void operator()(int64_t i) const {
+    to[i] = i <= segments ? CountBefore(sorted, size, {static_cast<uint64_t>(i), 0})
+                          : sorted[i - segments - 1].position;
+  }
+
+  const SortEntry* sorted;
+  int64_t size;
+  int64_t segments;
+  int64_t* to;
 };
 
 template <class Gradient, class Data, int kSize>
@@ -188,6 +188,20 @@ void Scan(CUDAContext& context, const LengthsScan& scan, Scratch& scratch) {
     Launch(context.device(), shape, SumSpansKernel, scan, span, span_sums);
   }
   Launch(context.device(), shape, ScanSpansKernel, scan, span, span_sums);
+}
+
+void Segments::FromIdsOnGpu(CUDAContext& context, const Tensor& ids, int input, int64_t segments) {
+  const int64_t size = ids.numel();
+  const SegmentKey key = {
+      IntArray::Of(ids), segments,
+      context.Guard({input, "has {value} at position {position}, but the output has {limit} rows",
+                     segments})};
+  const SortEntry* sorted =
+      size > 0 ? SortLines(context, key, 1, size, size, sorted_).entries : nullptr;
+  int64_t* built = built_.Reserve<int64_t>(context.device(), segments + 1 + size);
+  ForEachIndex(context, segments + 1 + size, 0, WriteGrouping{sorted, size, segments, built});
+  offsets_ = built;
+  order_ = built + segments + 1;
 }
 
 void CountIds(CUDAContext& context, IntArray ids, int64_t size, int64_t segments, int64_t* counts) {

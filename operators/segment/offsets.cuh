@@ -5,6 +5,34 @@
 
 namespace doppio::segment {
 
+inline constexpr int kWarps = kBlockSize / kWarpSize;
+
+struct Prefix {
+  int64_t before;  // the sum over the block's earlier threads
+  int64_t total;
+};
+
+// The whole block must call it. It uses the first kWarps int64 of shared memory.
+__device__ inline Prefix BlockScan(int64_t value) {
+  int64_t* warp_sums = SharedMemory<int64_t>();
+  const int lane = threadIdx.x % kWarpSize;
+  const int warp = threadIdx.x / kWarpSize;
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const int64_t earlier = __shfl_up_sync(kFullWarp, value, distance);
+    if (lane >= distance) value = LengthsScan::Add(earlier, value);
+  }
+  if (lane == kWarpSize - 1) warp_sums[warp] = value;
+  const int64_t in_warp = __shfl_up_sync(kFullWarp, value, 1);
+  __syncthreads();
+  Prefix prefix = {0, 0};
+  for (int w = 0; w < kWarps; ++w) {
+    if (w == warp) prefix.before = LengthsScan::Add(prefix.total, lane > 0 ? in_warp : 0);
+    prefix.total = LengthsScan::Add(prefix.total, warp_sums[w]);
+  }
+  __syncthreads();
+  return prefix;
+}
+
 // A thread for each position searches for its segment, so that ragged segments load the threads
 // evenly and the writes coalesce.
 template <class Body>

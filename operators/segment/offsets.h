@@ -92,6 +92,9 @@ class Segments {
   // `ids` is on the host, and checked.
   void FromIds(Device device, const Tensor& ids, int64_t segments, bool sorted);
 
+  // `ids` is the input number `input`, on the GPU and not yet checked.
+  void FromIdsOnGpu(CUDAContext& context, const Tensor& ids, int input, int64_t segments);
+
   const int64_t* offsets() const { return offsets_; }
   // For unsorted ids, their positions segment by segment, each in rising order. Otherwise null.
   const int64_t* order() const { return order_; }
@@ -102,6 +105,7 @@ class Segments {
   Scratch built_;
   Scratch uploaded_;
   Scratch block_sums_;
+  Scratch sorted_;
 };
 
 // Calls body(position, segment) for every position; offsets.cuh has the CUDA twin. `body` only

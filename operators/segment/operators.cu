@@ -13,12 +13,16 @@ namespace {
 
 const Registration kRegistration([](Registry& registry) {
   ForEachForm<std::size(forms::kReductions)>([&]<int kIndex>() {
-    registry.ImplementCuda(forms::kReductions[kIndex].name, &MakeReduction<CUDAContext, kIndex>);
+    const Form& form = forms::kReductions[kIndex];
+    registry.ImplementCuda(form.name, &MakeReduction<CUDAContext, kIndex>);
+    if (form.grouping == Grouping::kUnsortedIds)
+      registry.ImplementCuda(NameOnDevice(form), &MakeReduction<CUDAContext, kIndex>);
   });
   ForEachForm<std::size(forms::kGradients)>([&]<int kIndex>() {
     registry.ImplementCuda(forms::kGradients[kIndex].name, &MakeGradient<CUDAContext, kIndex>);
   });
   registry.ImplementCuda(forms::kSparseToDense.name, &MakeSparseToDense<CUDAContext>);
+  registry.ImplementCuda(NameOnDevice(forms::kSparseToDense), &MakeSparseToDense<CUDAContext>);
   registry.ImplementCuda<ExpandLengthsOp<CUDAContext, false>>("LengthsToSegmentIds");
   registry.ImplementCuda<ExpandLengthsOp<CUDAContext, true>>("LengthsRangeFill");
   registry.ImplementCuda<LengthsToRangesOp<CUDAContext>>("LengthsToRanges");

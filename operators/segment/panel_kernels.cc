@@ -232,8 +232,9 @@ HWY_INLINE void GatherRows(const SegmentReduction& job, const Panel& panel) {
   const int64_t last_column = table.width - kLanes;
   const int64_t lookahead = panel.lookahead;
   const int64_t* row = panel.rows;
-  Out* out = static_cast<Out*>(job.out) + panel.begin * table.width;
-  for (int64_t p = panel.begin, end = panel.end; p < end; ++p, ++row, out += table.width) {
+  const int64_t pitch = panel.out_pitch;
+  Out* out = static_cast<Out*>(job.out) + panel.begin * pitch;
+  for (int64_t p = panel.begin, end = panel.end; p < end; ++p, ++row, out += pitch) {
     if (lookahead > 0) PrefetchRow(table, row[lookahead]);
     const WeightedRow<Rows, Reduction::kSum, D> values(
         table.Row<uint8_t>(*row), table.row_bytes - Rows::kTrailerBytes, weights ? weights[p] : 1);

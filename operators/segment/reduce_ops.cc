@@ -13,7 +13,8 @@ constexpr bool IsEmbeddingLookup(const Form& form) {
 }
 
 // `limit` is the number of output rows of an unsorted reduction, or -1 if its ids decide.
-[[gnu::noinline]] void InferReduction(ShapeContext& shapes, const Form& form, int64_t limit) {
+[[gnu::noinline]] void InferReduction(ShapeContext& shapes, const Form& form, int64_t limit,
+                                      bool reads_ids) {
   const int data = form[Role::kData];
   const int segments = form[Role::kSegments];
   DataType dtype = shapes.dtype(data);
@@ -36,6 +37,8 @@ constexpr bool IsEmbeddingLookup(const Form& form) {
     shape[0] = shapes.shape(segments)[0];
   } else if (form.grouping == Grouping::kSortedIds) {
     shape[0] = CountSortedSegments(shapes, segments, /*allow_gaps=*/false, -1);
+  } else if (!reads_ids) {
+    shape[0] = limit;
   } else {
     const int64_t used = CountUnsortedSegments(shapes, segments, limit);
     shape[0] = limit < 0 ? used : limit;
@@ -49,13 +52,14 @@ int64_t NumSegments(const ShapeContext& shapes) {
   return count;
 }
 
-template <int kIndex>
+template <int kIndex, bool kReadsIds = true>
 void InferForm(ShapeContext& shapes) {
   constexpr const Form& kForm = forms::kReductions[kIndex];
-  InferReduction(shapes, kForm,
-                 kForm.grouping == Grouping::kUnsortedIds ? NumSegments(shapes) : -1);
+  InferReduction(shapes, kForm, kForm.grouping == Grouping::kUnsortedIds ? NumSegments(shapes) : -1,
+                 kReadsIds);
 }
 
+template <bool kReadsIds>
 void InferSparseToDense(ShapeContext& shapes) {
   const int64_t given = shapes.args().Int("output_first_dim");
   DOPPIO_ENFORCE(given >= 0, "output_first_dim is {}, but cannot be negative", given);
@@ -66,7 +70,7 @@ void InferSparseToDense(ShapeContext& shapes) {
     DOPPIO_ENFORCE(given == 0 || given == rows, "output_first_dim is {}, but {} has {} rows", given,
                    shapes.name(2), rows);
   }
-  InferReduction(shapes, forms::kSparseToDense, rows);
+  InferReduction(shapes, forms::kSparseToDense, rows, kReadsIds);
 }
 
 [[gnu::noinline]] void Describe(Schema& schema, const Form& form) {
@@ -98,6 +102,12 @@ const Registration kRegistration([](Registry& registry) {
     Describe(
         registry.Define(form.name, &MakeReduction<CPUContext, kIndex>).Shapes(&InferForm<kIndex>),
         form);
+    if constexpr (forms::kReductions[kIndex].grouping == Grouping::kUnsortedIds) {
+      DeclareInputs(registry.Define(NameOnDevice(form), nullptr), form, Residence::kDevice)
+          .Output("output", "")
+          .Internal()
+          .Shapes(&InferForm<kIndex, false>);
+    }
   });
 
   registry.Define(forms::kSparseToDense.name, &MakeSparseToDense<CPUContext>)
@@ -111,8 +121,17 @@ const Registration kRegistration([](Registry& registry) {
       .Output("output", "[rows, ...] of the values' type.")
       .IntArg("output_first_dim", 0,
               "The number of output rows; 0 for the model's, or else the largest index plus 1.")
-      .Shapes(&InferSparseToDense)
+      .Shapes(&InferSparseToDense<true>)
       .Gradient(GradientBy("Gather", "dy0 x0", "dx1"));
+
+  registry.Define(NameOnDevice(forms::kSparseToDense), nullptr)
+      .Input("indices", "")
+      .Input("values", "")
+      .OptionalInput("model", "", Residence::kAnywhere)
+      .Output("output", "")
+      .IntArg("output_first_dim", 0, "")
+      .Internal()
+      .Shapes(&InferSparseToDense<false>);
 });
 
 }  // namespace

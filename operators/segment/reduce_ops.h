@@ -69,8 +69,12 @@ class SegmentReduceOp final : public Operator<Context> {
         .out_dtype = out.dtype()};
 
     if (form_.grouping != Grouping::kLengths) {
-      segments_.FromIds(context.device(), grouping, job.segments,
-                        form_.grouping == Grouping::kSortedIds);
+      if (grouping.device().is_cpu()) {
+        segments_.FromIds(context.device(), grouping, job.segments,
+                          form_.grouping == Grouping::kSortedIds);
+      } else if constexpr (std::is_same_v<Context, CUDAContext>) {
+        segments_.FromIdsOnGpu(context, grouping, form_[Role::kSegments], job.segments);
+      }
       job.offsets = segments_.offsets();
     } else if (!AllOnes(context, grouping, job.positions)) {
       segments_.FromLengths(context, grouping, form_[Role::kSegments], job.positions);
@@ -100,6 +104,9 @@ class SegmentReduceOp final : public Operator<Context> {
   Scratch weights_;
   Scratch partials_;
 };
+
+// The internal twin of an unsorted reduction, whose ids stay on the GPU; see fused_grouping.cc.
+inline std::string NameOnDevice(const Form& form) { return std::string(form.name) + "OnDevice"; }
 
 template <class Context, int kIndex>
 std::unique_ptr<Operator<Context>> MakeReduction(const Arguments&) {

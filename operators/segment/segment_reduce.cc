@@ -52,7 +52,7 @@ class RangeReducer {
       if (!std::exchange(prefetching, true)) {
         for (int64_t i = 0; i < std::min(staged, lookahead); ++i) PrefetchRow(job_.table, rows[i]);
       }
-      first = ReduceWindow({rows, begin, end, lookahead, 0, 0, 0, width_}, first, last);
+      first = ReduceWindow({rows, begin, end, lookahead, 0, 0, 0, job_.OutPitch()}, first, last);
     }
   }
 
@@ -118,6 +118,7 @@ class RangeReducer {
     inner.out_dtype = kDataTypeOf<T>;
     for (int64_t done = 0; done < width_; done += kColumns) {
       const int64_t width = std::min(kColumns, width_ - done);
+      inner.out_pitch = width;
       RangeReducer(inner, kernels_, column_ + done, width).Run();
       for (int64_t c = 0; c < width; ++c) {
         T total = partials[c];
@@ -127,7 +128,7 @@ class RangeReducer {
                          : scalar::Reducer<Reduction::kSum>::Combine(total, next);
         }
         StoreValue(FinishSegment(job_.reduction, total, length), job_.out, job_.out_dtype,
-                   segment * width_ + done + c);
+                   segment * job_.OutPitch() + done + c);
       }
     }
   }

@@ -1,115 +1,11 @@
-// The GPU's segment reduction. A team of lanes takes one tile of columns of one segment: its lanes
-// lie side by side along the row, and in several rows at once where the rows are narrow.
+// The GPU's segment reduction, for offsets that are already known.
 
 #include "doppio/operators/segment/segment_reduce.h"
 
-#include <algorithm>
-
-#include "doppio/operators/segment/lanes.cuh"
+#include "doppio/operators/segment/teams.cuh"
 
 namespace doppio::segment {
 namespace {
-
-// What long runs of T are added up in.
-template <class T>
-using Wide = std::conditional_t<std::is_same_v<T, float>, double, T>;
-
-// The values that a lane reads at once: 16 bytes of a plain row, or 4 of a quantized one, whose
-// trailer leaves no more alignment than that.
-template <class Rows>
-constexpr int kPacketBytes = Rows::kQuantized ? 4 : 16;
-
-// The accessor: kSize values of one row, times its weight. Fetch only starts the loads, so that
-// several rows are in flight before the first is used.
-template <class Rows, int kSize>
-struct RowPacket {
-  using T = typename Rows::Value;
-
-  __device__ void Fetch(const Table& table, int64_t row, int64_t column) {
-    values =
-        *reinterpret_cast<const decltype(values)*>(table.Row<typename Rows::Element>(row) + column);
-  }
-  __device__ T Get(int i, T weight) const {
-    return scalar::Mul(static_cast<T>(values.at[i]), weight);
-  }
-
-  Packet<typename Rows::Element, kSize> values;
-};
-
-template <int kBits, int kSize>
-struct RowPacket<QuantizedRows<kBits>, kSize> {
-  using Rows = QuantizedRows<kBits>;
-
-  __device__ void Fetch(const Table& table, int64_t row, int64_t column) {
-    const uint8_t* bytes = table.Row<uint8_t>(row);
-    const uint8_t* end = bytes + table.row_bytes - Rows::kTrailerBytes;
-    if constexpr (kSize == 1) {
-      codes = bytes[column * kBits / 8] >> column * kBits % 8;
-      trailer = Rows::ReadTrailer(end);
-    } else {
-      codes = *reinterpret_cast<const uint32_t*>(bytes + column * kBits / 8);
-      trailer = *reinterpret_cast<const typename Rows::Trailer*>(end);
-    }
-  }
-  __device__ float Get(int i, float weight) const {
-    return (codes >> i * kBits & Rows::kMaxCode) * (trailer.scale * weight) + trailer.bias * weight;
-  }
-
-  uint32_t codes;
-  typename Rows::Trailer trailer;
-};
-
-struct Teams {
-  int column_lanes;
-  int row_lanes;
-  int64_t tiles;   // across a row
-  int64_t pieces;  // that each segment is cut into
-  void* partials;  // [segments, pieces, width], if there are several pieces
-};
-
-// Combines the positions begin, begin + step, ... before `end` into `totals`.
-template <class Rows, class Policy, int kSize, class T>
-__device__ void ReduceRun(const SegmentReduction& job, int64_t begin, int64_t end, int step,
-                          int64_t column, T (&totals)[kSize]) {
-  constexpr int kInFlight = 4;
-  bool all_in_range = true;
-  for (int64_t first = begin; first < end; first += kInFlight * step) {
-    RowPacket<Rows, kSize> packets[kInFlight] = {};
-    T weights[kInFlight] = {};
-    bool fetched[kInFlight] = {};
-#pragma unroll
-    for (int r = 0; r < kInFlight; ++r) {
-      const int64_t position = first + r * step;
-      if (position >= end) continue;
-      const int64_t row = job.ids[position];
-      fetched[r] = InRange(row, job.table.rows);
-      all_in_range &= fetched[r];
-      if (fetched[r]) {
-        packets[r].Fetch(job.table, row, column);
-        weights[r] = job.weights ? static_cast<const T*>(job.weights)[position] : T{1};
-      }
-    }
-#pragma unroll
-    for (int r = 0; r < kInFlight; ++r) {
-      if (fetched[r]) {
-#pragma unroll
-        for (int i = 0; i < kSize; ++i) {
-          totals[i] = Policy::Combine(totals[i], Policy::Map(packets[r].Get(i, weights[r])));
-        }
-      }
-    }
-  }
-  if (all_in_range || column > 0) return;
-  for (int64_t position = begin; position < end; position += step) CheckId{job}(position);
-}
-
-template <class Out, int kSize, class T>
-__device__ void StorePacket(const T (&values)[kSize], void* out, int64_t at) {
-  Packet<Out, kSize> packet;
-#pragma unroll
-  for (int i = 0; i < kSize; ++i) packet.at[i] = static_cast<Out>(values[i]);
-  *reinterpret_cast<Packet<Out, kSize>*>(static_cast<Out*>(out) + at) = packet;
-}
 
 // Division is slow on a GPU, and most divisors here are 1.
 __device__ int64_t Divide(int64_t a, int64_t b) { return b == 1 ? a : a / b; }
@@ -117,10 +13,8 @@ __device__ int64_t Divide(int64_t a, int64_t b) { return b == 1 ? a : a / b; }
 template <class Rows, Reduction kKind, int kSize>
 __global__ void __launch_bounds__(kBlockSize, 2) ReduceKernel(SegmentReduction job, Teams teams) {
   using T = typename Rows::Value;
-  using Policy = scalar::Reducer<kKind>;
-  const int lanes = teams.column_lanes * teams.row_lanes;
   const int64_t items = job.segments * teams.pieces * teams.tiles;
-  ForEachItem(items, lanes, [&](int64_t item, int lane, bool active) {
+  ForEachItem(items, teams.lanes(), [&](int64_t item, int lane, bool active) {
     const int64_t out_row = Divide(item, teams.tiles);
     const int64_t segment = Divide(out_row, teams.pieces);
     const int64_t tile = item - out_row * teams.tiles;
@@ -130,32 +24,14 @@ __global__ void __launch_bounds__(kBlockSize, 2) ReduceKernel(SegmentReduction j
     const int64_t first = active ? job.Offset(segment) : 0;
     const int64_t length = active ? job.Offset(segment + 1) - first : 0;
     const int64_t piece = out_row - segment * teams.pieces;
-    const int64_t end = first + Divide(length * (piece + 1), teams.pieces);
-
-    Wide<T> sums[kSize];
     T values[kSize];
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) sums[i] = Policy::template kIdentity<Wide<T>>;
-    const int64_t run = kMaxRun * teams.row_lanes;
-    for (int64_t p = first + Divide(length * piece, teams.pieces) + row_lane; p < end; p += run) {
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) values[i] = Policy::template kIdentity<T>;
-      ReduceRun<Rows, Policy>(job, p, p + run < end ? p + run : end, teams.row_lanes, column,
-                              values);
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) sums[i] = Policy::Combine(sums[i], Wide<T>{values[i]});
-    }
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      values[i] = static_cast<T>(sums[i]);
-      for (int distance = teams.column_lanes; distance < lanes; distance *= 2) {
-        values[i] = Policy::Combine(values[i], __shfl_xor_sync(kFullWarp, values[i], distance));
-      }
-    }
+    ReduceOnTeam<Rows, kKind>(job, teams, row_lane, first + Divide(length * piece, teams.pieces),
+                              first + Divide(length * (piece + 1), teams.pieces), column, values);
     if (!active || row_lane > 0) return;
 
-    const int64_t at = out_row * job.table.width + column;
-    if (teams.partials) return StorePacket<T>(values, teams.partials, at);
+    if (teams.partials)
+      return StorePacket<T>(values, teams.partials, out_row * job.table.width + column);
+    const int64_t at = out_row * job.OutPitch() + column;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) values[i] = FinishSegment(job.reduction, values[i], length);
     if constexpr (kIsHalf<typename Rows::Element>) {
@@ -179,7 +55,7 @@ struct CombinePieces {
     }
     const int64_t length = job.Offset(segment + 1) - job.Offset(segment);
     StoreValue(FinishSegment(job.reduction, static_cast<T>(total), length), job.out, job.out_dtype,
-               at);
+               segment * job.OutPitch() + at % width);
   }
 
   SegmentReduction job;
@@ -187,37 +63,20 @@ struct CombinePieces {
   int64_t pieces;
 };
 
-// The lengths are on the device, so the plan follows their mean.
-Teams PlanTeams(const SegmentReduction& job, int64_t packets) {
-  constexpr int64_t kRowsForALane = 8;
-  constexpr int64_t kRowsForAPiece = 512;
-  constexpr int64_t kMaxPieces = 1024;
-  constexpr int64_t kEnoughLanes = 1 << 18;
-  const int64_t length = job.positions / job.segments;
-  Teams teams = {};
-  teams.column_lanes = LanesFor(packets);
-  teams.row_lanes = LanesFor(length / kRowsForALane, kWarpSize / teams.column_lanes);
-  teams.tiles = CeilDiv(packets, teams.column_lanes);
-  const int64_t wanted = kEnoughLanes / (job.segments * teams.tiles * kWarpSize);
-  teams.pieces = std::clamp<int64_t>(std::min(length / kRowsForAPiece, wanted), 1, kMaxPieces);
-  return teams;
-}
-
 }  // namespace
 
 void ReduceRows(CUDAContext& context, const SegmentReduction& job, Scratch& scratch) {
   DispatchReduction(job, [&]<class Rows, Reduction kKind>() {
     using T = typename Rows::Value;
-    constexpr int kSize = kPacketBytes<Rows> * 8 / Rows::kBits;
+    constexpr int kSize = kPacketSize<Rows>;
     const int64_t width = job.table.width;
-    const bool packed = HasPackets(job.table, kPacketBytes<Rows>) && CommonAlignment(job.out) == 16;
+    const bool packed = IsPacked<Rows>(job.table);
     Teams teams = PlanTeams(job, packed ? width / kSize : width);
     if (teams.pieces > 1) {
       teams.partials = scratch.Reserve<T>(context.device(), job.segments * teams.pieces * width);
     }
     Launch(context.device(),
-           ShapeForItems(job.segments * teams.pieces * teams.tiles,
-                         teams.column_lanes * teams.row_lanes),
+           ShapeForItems(job.segments * teams.pieces * teams.tiles, teams.lanes()),
            packed ? ReduceKernel<Rows, kKind, kSize> : ReduceKernel<Rows, kKind, 1>, job, teams);
     if (teams.pieces > 1) {
       ForEachIndex(context, job.segments * width, 0,

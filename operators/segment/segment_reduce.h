@@ -12,6 +12,7 @@ namespace doppio::segment {
 // is what the gradients and the dequantizers are.
 struct SegmentReduction {
   DOPPIO_HD int64_t Offset(int64_t segment) const { return offsets ? offsets[segment] : segment; }
+  DOPPIO_HD int64_t OutPitch() const { return out_pitch ? out_pitch : table.width; }
   DOPPIO_HD void ReportId(int64_t position) const {
     bad_id.Report(origin[position], ids[position]);
   }
@@ -34,6 +35,8 @@ struct SegmentReduction {
   // [segments, table.width], of the table's type or its compute type.
   void* out = nullptr;
   DataType out_dtype = DataType::kFloat;
+  // The elements from one row of `out` to the next, if they are part of a wider matrix.
+  int64_t out_pitch = 0;
 };
 
 // The kernels, for a table that is not empty.

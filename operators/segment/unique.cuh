@@ -1,62 +1,41 @@
 #pragma once
 
-#include <utility>
-
 #include "doppio/core/cuda/launch.cuh"
 #include "doppio/core/operator.h"
 #include "doppio/operators/segment/offsets.h"
+#include "doppio/operators/shape/sort.cuh"
 
 namespace doppio::segment {
 
-// How many of the sorted values in [begin, end) are below `value`, or with `or_equal` not above it.
-__device__ inline int64_t CountBelow(IntArray sorted, int64_t begin, int64_t end, int64_t value,
-                                     bool or_equal) {
-  int64_t low = begin;
-  while (low < end) {
-    const int64_t middle = (low + end) / 2;
-    if (sorted[middle] < value || (or_equal && sorted[middle] == value)) {
-      low = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return low - begin;
-}
+// Flipping the sign bit puts signed values in the order of unsigned keys.
+struct SignedKey {
+  static constexpr uint64_t kSign = uint64_t{1} << 63;
 
-// One pass of a merge sort: each value finds its place by a search of the other run of its pair.
-struct MergeRuns {
-  __device__ void operator()(int64_t i) const {
-    const int64_t own = i & -run, other = own ^ run, end = other + run < size ? other + run : size;
-    to[(own & ~run) + (i - own) + CountBelow(from, other, end, from[i], other < own)] = from[i];
-  }
+  __device__ uint64_t operator()(int64_t /*line*/, int64_t i) const { return values[i] ^ kSign; }
 
-  IntArray from;
-  int64_t* to;
-  int64_t size;
-  int64_t run;  // a power of two
+  IntArray values;
 };
 
 struct MarkFirsts {
   __device__ void operator()(int64_t i) const {
-    is_first[i] = i == 0 || sorted[i] != sorted[i - 1];
+    is_first[i] = i == 0 || sorted[i].key != sorted[i - 1].key;
   }
 
-  const int64_t* sorted;
+  const SortEntry* sorted;
   int32_t* is_first;
 };
 
 template <class T>
 struct WriteUnique {
   __device__ void operator()(int64_t i) const {
-    if (ranks[2 * i + 1]) unique[ranks[2 * i]] = sorted[i];
-    if (remapping) remapping[i] = ranks[2 * CountBelow({.wide = sorted}, 0, size, input[i], false)];
+    const int32_t is_first = ranks[2 * i + 1], rank = ranks[2 * i] + is_first - 1;
+    if (is_first) unique[rank] = static_cast<T>(sorted[i].key ^ SignedKey::kSign);
+    if (remapping) remapping[sorted[i].position] = rank;
   }
 
-  const T* input;
-  const int64_t* sorted;
-  const int32_t*
-      ranks;  // for each sorted value: the distinct ones before it, and whether it is new
-  int64_t size;
+  const SortEntry* sorted;
+  // For each sorted value: the first ones before it, and whether it is one.
+  const int32_t* ranks;
   T* unique;
   int32_t* remapping;
 };
@@ -68,13 +47,8 @@ class UniqueOnGpu final : public Operator<CUDAContext> {
     const int64_t size = input.numel();
     const Device device = context.device();
     if (size == 0) return io.output(0).Resize(input.dtype(), {0}, device);
-    int64_t* sorted = values_.Reserve<int64_t>(device, 2 * size);
-    int64_t* spare = sorted + size;
-    ForEachIndex(context, size, 0, MergeRuns{IntArray::Of(input), sorted, size, 1});
-    for (int64_t run = 2; run < size; run *= 2) {
-      ForEachIndex(context, size, 0, MergeRuns{{.wide = sorted}, spare, size, run});
-      std::swap(sorted, spare);
-    }
+    const SortEntry* sorted =
+        SortLines(context, SignedKey{IntArray::Of(input)}, 1, size, size, values_).entries;
     int32_t* ranks = ranks_.Reserve<int32_t>(device, 3 * size);
     int32_t* is_first = ranks + 2 * size;
     ForEachIndex(context, size, 0, MarkFirsts{sorted, is_first});
@@ -86,8 +60,7 @@ class UniqueOnGpu final : public Operator<CUDAContext> {
     int32_t* remapping = io.num_outputs() > 1 ? io.output(1).mutable_data<int32_t>() : nullptr;
     Dispatch(IndexTypes{}, input.dtype(), [&]<class T>() {
       ForEachIndex(context, size, 0,
-                   WriteUnique<T>{input.data<T>(), sorted, ranks, size,
-                                  io.output(0).mutable_data<T>(), remapping});
+                   WriteUnique<T>{sorted, ranks, io.output(0).mutable_data<T>(), remapping});
     });
   }
 
