@@ -1,7 +1,10 @@
 // Fuses chains of elementwise operators on float tensors of one shape. The values pass from step to
 // step in blocks that stay in the first-level cache, through the kernels that the operators use.
 
+#include "doppio/operators/elementwise/fused_chain.h"
+
 #include <algorithm>
+#include <array>
 
 #include "doppio/core/graph.h"
 #include "doppio/core/registry.h"
@@ -10,21 +13,7 @@
 namespace doppio {
 namespace {
 
-using namespace scalar::formulas;
-
-// The operators whose formulas have no constants.
-constexpr std::pair<const char*, int> kSteps[] = {
-    {"Add", kFormulaId<AddFn>},           {"Sub", kFormulaId<SubFn>},
-    {"Mul", kFormulaId<MulFn>},           {"Div", kFormulaId<DivFn>},
-    {"Relu", kFormulaId<ReluFn>},         {"Sigmoid", kFormulaId<SigmoidFn>},
-    {"Tanh", kFormulaId<TanhFn>},         {"Exp", kFormulaId<ExpFn>},
-    {"Log", kFormulaId<LogFn>},           {"Sqr", kFormulaId<SqrFn>},
-    {"Sqrt", kFormulaId<SqrtFn>},         {"Abs", kFormulaId<AbsFn>},
-    {"Negative", kFormulaId<NegativeFn>}, {"Softplus", kFormulaId<SoftplusFn>},
-    {"Swish", kFormulaId<SwishFn>}};
-
-// In place of an input's number: the result of the step before.
-constexpr int64_t kCarried = -1;
+using namespace chain;
 
 class ElementwiseChainOp final : public Operator<CPUContext> {
  public:
@@ -46,8 +35,6 @@ class ElementwiseChainOp final : public Operator<CPUContext> {
       for (; begin < end; begin += kBlock) RunBlock(io, begin, std::min(kBlock, end - begin));
     });
   }
-
-  static constexpr int kMaxInputs = 16;
 
  private:
   static constexpr int64_t kBlock = 1024, kMaxLanes = VectorKernel::kMaxVectorBytes / sizeof(float);
@@ -95,16 +82,22 @@ void ElementwiseChainShapes(ShapeContext& c) {
   c.SetOutput(0, DataType::kFloat, c.shape(0));
 }
 
+template <class... Fs>
+int FormulaAt(TypeList<Fs...>, int64_t index) {
+  static_assert(sizeof...(Fs) == std::size(kNames));
+  return std::array{kFormulaId<Fs>...}[index];
+}
+
 // -1 unless the operator can be a step.
 int FormulaOfStep(const Graph& graph, int op) {
   const auto* step =
-      std::ranges::find_if(kSteps, [&](const auto& known) { return graph.Is(op, known.first); });
-  if (step == std::end(kSteps)) return -1;
+      std::ranges::find_if(kNames, [&](const char* name) { return graph.Is(op, name); });
+  if (step == std::end(kNames)) return -1;
   // These ask for broadcasting, so the chain would decline.
   for (const char* name : {"broadcast", "axis", "axis_str"}) {
     if (graph.inputs(op).size() == 2 && graph.args(op).Has(name)) return -1;
   }
-  return step->second;
+  return FormulaAt(Formulas{}, step - kNames);
 }
 
 void FuseChains(Graph& graph) {
@@ -112,10 +105,10 @@ void FuseChains(Graph& graph) {
     std::vector<int> ops;
     Graph::Fused fused = {"ElementwiseChain"};
     ArgValue steps;
-    for (int op = first; fused.inputs.size() + 2 <= ElementwiseChainOp::kMaxInputs;
-         op = graph.SoleReader(op)) {
+    for (int op = first; fused.inputs.size() + 2 <= kMaxInputs; op = graph.SoleReader(op)) {
       const int formula = FormulaOfStep(graph, op);
-      if (formula < 0) break;
+      if (formula < 0 || graph.device(op) != graph.device(first)) break;
+      if (!graph.device(op).is_cpu() && ops.size() == kMaxStepsOnGpu) break;
       steps.ints.push_back(formula);
       const Graph::Names inputs = graph.inputs(op);
       for (const int i : {0, static_cast<int>(inputs.size()) - 1}) {

@@ -53,10 +53,12 @@ struct PacketFold {
   }
 };
 
-// Folds the first `packets` 16 bytes at a time, and the rest one element at a time.
+// Folds the first `packets` 16 bytes at a time, and the rest one element at a time. Does nothing if
+// it is given a record that holds a fault.
 template <class Kernel, class T>
 __global__ void FoldTermsKernel(const __grid_constant__ FoldTerms terms, T* out, int64_t packets,
-                                int64_t size) {
+                                int64_t size, const FaultSink::Word* record) {
+  if (record && *record != FaultSink::kClear) return;
   for (int64_t i = GlobalThread(); i < packets; i += GlobalThreads()) {
     Kernel::template At<Kernel::kWidth>(terms, out, i);
   }
@@ -153,11 +155,15 @@ void Fold::Run(Tensor& out, CUDAContext& context) {
   }
   int alignment = CommonAlignment(out.raw_data());
   for (const Term& term : terms_) alignment = CommonAlignment(alignment, term.values);
+  // A weighted sum in place is a step of gradient descent. On the CPU, the net would have stopped
+  // before it after a bad id. This guard checks nothing, and only finds the record.
+  const bool updates = weighted_ && std::ranges::count(terms_, out.raw_data(), &Term::values) > 0;
+  const FaultSink::Word* record = updates ? context.Guard({}).record : nullptr;
   DispatchOn(out.dtype(), [&]<Reduction kKind, bool kWeighted, class T>() {
     using Kernel = PacketFold<kKind, kWeighted, T>;
     const int64_t packets = alignment == 16 ? size / Kernel::kWidth : 0;
     Launch(context.device(), {GridFor(packets > 0 ? packets : size)}, FoldTermsKernel<Kernel, T>,
-           terms, out.mutable_data<T>(), packets, size);
+           terms, out.mutable_data<T>(), packets, size, record);
   });
 }
 
