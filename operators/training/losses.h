@@ -120,7 +120,7 @@ class AveragedLossGradientOp final : public WideOp<Context> {
   void RunWide(const Operands& io, Context& context) override {
     Tensor& out = io.output(0);
     if (out.numel() == 0) return;
-    FillWith(context, out, Scalar::Of(io.input(1), context.device()), 1.0 / out.numel());
+    FillWith(context, out, Scalar::Of(io.input(1)), 1.0 / out.numel());
   }
 };
 

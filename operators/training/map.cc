@@ -63,14 +63,16 @@ void VisitIds(const IndexReader& ids, const Visitor& visit) {
 
 }  // namespace
 
-Scalar Scalar::Of(const Tensor& tensor, Device reader) {
-  Scalar scalar = {0, tensor.raw_data(), tensor.dtype()};
-  if (tensor.device().is_cpu()) return {scalar.Get<double>()};
-  if (tensor.device() == reader) return scalar;
-  alignas(double) char bytes[sizeof(double)] = {};
-  CopyBytes(bytes, Device::Cpu(), scalar.data, tensor.device(), {tensor.nbytes()});
-  scalar.data = bytes;
-  return {scalar.Get<double>()};
+Scalar Scalar::Of(const Tensor& tensor) {
+  const Scalar scalar = {0, tensor.raw_data(), tensor.dtype()};
+  return tensor.device().is_cpu() ? Scalar{scalar.Get<double>()} : scalar;
+}
+
+Scalar Scalar::Of(const Tensor& tensor, Device reader, Scratch& staged) {
+  if (tensor.device().is_cpu() || tensor.device() == reader) return Of(tensor);
+  void* copy = staged.Reserve<double>(reader, 1);
+  CopyBytes(copy, reader, tensor.raw_data(), tensor.device(), {tensor.nbytes()});
+  return Of(Tensor::Borrow(copy, tensor.dtype(), {}, reader));
 }
 
 void Map(CPUContext&, const DenseFormula& formula, const MapOperands& operands) {

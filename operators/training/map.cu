@@ -1,9 +1,11 @@
+#include <bit>
 #include <cmath>
 #include <utility>
 
 #include "doppio/core/cuda/launch.cuh"
 #include "doppio/core/scalar_math.h"
 #include "doppio/operators/shape/sort.cuh"
+#include "doppio/operators/shape/units.cuh"
 #include "doppio/operators/training/map.h"
 
 #define DOPPIO_FORMULA __device__
@@ -53,7 +55,8 @@ class Elements {
 #pragma unroll
     for (int k = F::kStates; k < F::kInputs; ++k) {
       if (F::kHasRowFactor && k == F::kInputs - 1) {
-        const T factor = static_cast<const T*>(work_.operands.in[k])[other / work_.operands.width];
+        const T factor =
+            static_cast<const T*>(work_.operands.in[k])[Quotient(other, work_.operands.width)];
         for (T& value : in_[k].at) value = factor;
       } else {
         in_[k] = Load(k, other);
@@ -124,7 +127,7 @@ __global__ void SparseKernel(const Work<F> work) {
   if (work.IsHalted() || (std::is_same_v<F, Scale> && rate == 1)) return;
   const int64_t count = work.operands.rows, width = work.operands.width;
   for (int64_t i = GlobalThread() * N; i < count * width; i += GlobalThreads() * N) {
-    int64_t entry = i / width;
+    int64_t entry = Quotient(i, width);
     const int64_t column = i - entry * width;
     if (IsRepeat(work.ids, entry)) continue;
     Elements<F, T, N> elements(work, static_cast<int64_t>(work.ids[entry].key) * width + column);
@@ -135,41 +138,53 @@ __global__ void SparseKernel(const Work<F> work) {
   }
 }
 
-// The same with a warp for each id, as every repeat needs a sum over the row.
-template <class T>
-__global__ void RowWiseKernel(const Work<RowWiseAdagrad> work) {
+// The same with a group of `lanes` for each id, as every repeat needs a sum over the row. The
+// groups of a warp go their own ways, so each names only its own lanes.
+template <class T, int N>
+__global__ void RowWiseKernel(const Work<RowWiseAdagrad> work, int lanes) {
   using S = ComputeType<T>;
+  using Unit = Packet<T, N>;
   if (work.IsHalted()) return;
   const S rate = work.operands.rate.Get<S>();
-  const int64_t count = work.operands.rows, width = work.operands.width;
-  const int lane = threadIdx.x % kWarpSize;
-  for (int64_t first = GlobalThread() / kWarpSize; first < count;
-       first += GlobalThreads() / kWarpSize) {
+  const int64_t count = work.operands.rows, width = work.operands.width, units = width / N;
+  const int lane = threadIdx.x & (lanes - 1), shift = __ffs(lanes) - 1;
+  const unsigned group = kFullWarp >> (kWarpSize - lanes) << (threadIdx.x % kWarpSize - lane);
+  for (int64_t first = GlobalThread() >> shift; first < count; first += GlobalThreads() >> shift) {
     if (IsRepeat(work.ids, first)) continue;
     const auto row = static_cast<int64_t>(work.ids[first].key);
-    T* parameter = static_cast<T*>(work.operands.out[0]) + row * width;
+    Unit* parameter = static_cast<Unit*>(work.operands.out[0]) + row * units;
     T* const moments = static_cast<T*>(work.operands.row_moments);
     S moment = moments[row];
     int64_t entry = first;
     do {
-      const T* gradient =
-          static_cast<const T*>(work.operands.in[1]) + work.ids[entry].position * width;
+      const Unit* gradient =
+          static_cast<const Unit*>(work.operands.in[1]) + work.ids[entry].position * units;
       S sum = 0;
-      for (int64_t i = lane; i < width; i += kWarpSize) {
-        const S g =
-            WithWeightDecay(work.formula, Convert<S>(parameter[i]), Convert<S>(gradient[i]));
-        sum += g * g;
+      for (int64_t i = lane; i < units; i += lanes) {
+        const Unit p = parameter[i], g = gradient[i];
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          const S decayed = WithWeightDecay(work.formula, Convert<S>(p.at[j]), Convert<S>(g.at[j]));
+          sum += decayed * decayed;
+        }
       }
-      moment += GroupReduce(sum, kWarpSize, [](S a, S b) { return a + b; }) / width;
+      for (int distance = lanes / 2; distance > 0; distance /= 2)
+        sum += __shfl_xor_sync(group, sum, distance);
+      moment += sum / width;
       const S adapted = AdaptedRate(work.formula, rate, moment);
       moment = Convert<T>(moment);  // as if it were stored between repeats
-      for (int64_t i = lane; i < width; i += kWarpSize) {
-        parameter[i] = Convert<T>(
-            Evaluate(work.formula, adapted, Convert<S>(parameter[i]), Convert<S>(gradient[i]))
-                .at[0]);
+      for (int64_t i = lane; i < units; i += lanes) {
+        Unit p = parameter[i];
+        const Unit g = gradient[i];
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          p.at[j] = Convert<T>(
+              Evaluate(work.formula, adapted, Convert<S>(p.at[j]), Convert<S>(g.at[j])).at[0]);
+        }
+        parameter[i] = p;
       }
     } while (++entry < count && IsRepeat(work.ids, entry));
-    __syncwarp();
+    __syncwarp(group);
     if (lane == 0) moments[row] = Convert<T>(moment);
   }
 }
@@ -206,8 +221,10 @@ void LaunchSparse(Device device, const Work<F>& work) {
 }
 
 void LaunchSparse(Device device, const Work<RowWiseAdagrad>& work) {
-  Dispatch(FloatTypes{}, work.operands.dtype, [&]<class T>() {
-    Launch(device, {GridFor(work.operands.rows, kBlockSize / kWarpSize)}, RowWiseKernel<T>, work);
+  const MapOperands& operands = work.operands;
+  DispatchPackets<RowWiseAdagrad>(operands, operands.width, [&]<class T, int N>() {
+    const int lanes = std::bit_ceil<uint64_t>(std::min<int64_t>(operands.width / N, kWarpSize));
+    Launch(device, {GridFor(operands.rows, kBlockSize / lanes)}, RowWiseKernel<T, N>, work, lanes);
   });
 }
 

@@ -16,8 +16,10 @@ namespace doppio::training {
 
 // One number, which a kernel either is given or reads from its own device.
 struct Scalar {
-  // For the one element of a floating-point tensor on any device.
-  static Scalar Of(const Tensor& tensor, Device reader);
+  // For the one element of a floating-point tensor on the host or on the kernel's device.
+  static Scalar Of(const Tensor& tensor);
+  // The same on any device. Another GPU's is copied to `staged`, which no GPU has to wait for.
+  static Scalar Of(const Tensor& tensor, Device reader, Scratch& staged);
 
   template <class S>
   DOPPIO_HD S Get() const {

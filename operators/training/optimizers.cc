@@ -38,11 +38,10 @@ void Replan(Adam& formula, const Operands& io) {
       std::sqrt(1 - std::pow(formula.beta2, steps)) / (1 - std::pow(formula.beta1, steps));
 }
 
-MapOperands BindDense(const Operands& io, Device device, int inputs, int rate) {
+MapOperands BindDense(const Operands& io, int inputs, int rate) {
   MapOperands operands = {io.input(0).dtype(), 1, io.input(0).numel()};
   for (int k = 0; k < inputs; ++k) operands.in[k] = io.input(k + (k >= rate)).raw_data();
   for (int k = 0; k < io.num_outputs(); ++k) operands.out[k] = io.output(k).raw_mutable_data();
-  operands.rate = Scalar::Of(io.input(rate), device);
   return operands;
 }
 

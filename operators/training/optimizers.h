@@ -23,7 +23,7 @@ inline void Replan(const auto& /*formula*/, const Operands&) {}
 void Replan(Adam& formula, const Operands& io);
 
 // The operands of an optimizer, whose inputs are those of its formula and a learning rate.
-MapOperands BindDense(const Operands& io, Device device, int inputs, int rate);
+MapOperands BindDense(const Operands& io, int inputs, int rate);
 
 // The operands of a formula on the rows that the input `ids` names. The operator's first `states`
 // outputs are updated, and `terms` is the input with a row for each id.
@@ -41,11 +41,14 @@ class DenseOptimizerOp final : public Operator<Context> {
 
   void Run(const Operands& io, Context& context) override {
     constexpr int kRate = std::is_same_v<Formula, MomentumSgd> ? 2 : Formula::kInputs;
-    Map(context, formula_, BindDense(io, context.device(), Formula::kInputs, kRate));
+    MapOperands operands = BindDense(io, Formula::kInputs, kRate);
+    operands.rate = Scalar::Of(io.input(kRate), context.device(), rate_);
+    Map(context, formula_, operands);
   }
 
  private:
   Formula formula_;
+  Scratch rate_;
 };
 
 // The inputs are the tables, the ids, the gradient and the learning rate.
@@ -62,7 +65,7 @@ class SparseOptimizerOp final : public Operator<Context> {
     CopyTables(io, kIds);
     updater_.SetIds(context, io, kIds, io.input(0).size(0));
     MapOperands operands = BindSparse(io, Formula::kStates, kIds, kIds + 1);
-    operands.rate = Scalar::Of(io.input(kIds + 2), context.device());
+    operands.rate = Scalar::Of(io.input(kIds + 2), context.device(), rate_);
     if (kRowWise) operands.row_moments = io.output(1).raw_mutable_data();
     if (io.num_outputs() > kIds) operands.out[kIds] = io.output(kIds).raw_mutable_data();
     updater_.Run(context, formula_, operands);
@@ -71,6 +74,7 @@ class SparseOptimizerOp final : public Operator<Context> {
  private:
   Formula formula_;
   RowUpdater updater_;
+  Scratch rate_;
 };
 
 template <class Context>
@@ -81,17 +85,18 @@ class ScatterWeightedSumOp final : public Operator<Context> {
     CopyTables(io, 1);
     updater_.SetIds(context, io, kIds, io.input(0).size(0));
     MapOperands operands = BindSparse(io, 1, kIds, 0);
-    operands.rate = Scalar::Of(io.input(1), context.device());
+    operands.rate = Scalar::Of(io.input(1), context.device(), rate_);
     if (operands.rate.data || operands.rate.value != 1) updater_.Run(context, Scale{}, operands);
     for (int i = kIds + 1; i < io.num_inputs(); i += 2) {
       operands.in[1] = io.input(i).raw_data();
-      operands.rate = Scalar::Of(io.input(i + 1), context.device());
+      operands.rate = Scalar::Of(io.input(i + 1), context.device(), rate_);
       updater_.Run(context, AddScaled{}, operands);
     }
   }
 
  private:
   RowUpdater updater_;
+  Scratch rate_;
 };
 
 }  // namespace doppio::training
