@@ -24,8 +24,10 @@ doppio_library(
 
 cc_binary(
     name = "doppio",
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../operators/vision"],
     deps = [
         ":cli",
         "//operators",
+        "//operators/vision:deferred",
     ] + if_cuda(["//operators:operators_cuda"]),
 )
