@@ -12,6 +12,7 @@
 
 DEFINE_int32(seeds, 16, "the trials of each operator");
 DEFINE_int32(first_seed, 0, "the seed of the first");
+DEFINE_int64(size, 1024, "the elements of the valid inputs that trials start from");
 DEFINE_string(operators, "", "only these: A,B");
 DEFINE_bool(show_trials, false, "print each trial before it runs, to see which one crashes");
 
@@ -41,7 +42,7 @@ Outcome Attempt(const Trial& trial, Device device, int poison, const Trial* befo
     net.Run();
   };
   Outcome outcome;
-  const ScopedMemoryLimit limit(8 << 20);
+  const ScopedMemoryLimit limit((8 << 20) + 256 * FLAGS_size);
   FreshMemory::poison = poison;
   try {
     Net& net = workspace.CreateNet(def, {device, [](const std::string&) {}, testing::TempDir()});
@@ -65,18 +66,11 @@ bool SameBits(const Tensor& a, const Tensor& b) {
   return a.type() == b.type() && std::memcmp(a.raw_data(), b.raw_data(), a.nbytes()) == 0;
 }
 
-// The simulator fills new memory with ones.
-bool HasUnwrittenElement(const Tensor& got, const Tensor& want) {
-  const std::string ones(got.element_size(), '\xff');
-  const std::vector<double> values = Values(want);
-  const auto is_ones = [&](const Tensor& tensor, int64_t i) {
-    return std::memcmp(static_cast<const char*>(tensor.raw_data()) + i * ones.size(), ones.data(),
-                       ones.size()) == 0;
-  };
-  for (int64_t i = 0; ones.size() > 1 && i < got.numel(); ++i) {
-    if (is_ones(got, i) && !is_ones(want, i) && !std::isnan(values[i])) return true;
-  }
-  return false;
+// Devices add up in different orders, and differ where a result overflows or has no meaning.
+bool AreModerate(const std::vector<Tensor>& tensors) {
+  return std::ranges::all_of(tensors, [](const Tensor& tensor) {
+    return std::ranges::all_of(Values(tensor), [](double value) { return std::abs(value) < 6e4; });
+  });
 }
 
 // Returns what is wrong, or nothing.
@@ -84,59 +78,111 @@ std::string Judge(const Trial& trial, const Outcome& first, Device device, const
   if (const std::string fault = FaultOfMessage(first.error); !fault.empty())
     return Format("the message is bad, as {}: {}", fault, first.error);
   if (RanOutOfMemory(first)) return "";
+  // Inputs of the usual size are too small to be shared among threads.
+  const ScopedThreads threads(FLAGS_size > 1024 ? 3 : 1);
   const Outcome second = Attempt(trial, device, 0xff, before);
-  if (RanOutOfMemory(second) && device.is_cpu()) return "";
+  if (RanOutOfMemory(second)) return "";
   if (ToString(first) != ToString(second))
     return Format("first came {}\nand then {}", ToString(first), ToString(second));
+  if (!device.is_cpu() && !(AreModerate(trial.inputs) && AreModerate(first.outputs))) return "";
   for (size_t i = 0; i < first.outputs.size(); ++i) {
     const Tensor &want = first.outputs[i], &got = second.outputs[i];
-    if (device.is_cpu() ? !SameBits(got, want) : HasUnwrittenElement(got, want))
-      return Format("output {} depends on what its memory held: {}", i, Close(got, want).message());
+    const double tolerance = IsFloating(want.dtype()) ? 1e-3 + 4 * Tolerance(want.dtype()) : 0;
+    if (device.is_cpu() ? !SameBits(got, want) : !Close(got, want, tolerance))
+      return Format("output {} differs the second time: {}", i, Close(got, want).message());
+  }
+  return "";
+}
+
+struct Tally {
+  int results = 0;
+  int errors = 0;
+};
+
+// Each trial runs on the CPU, and again on the device with other bytes in new memory, and every
+// other time in a net that has run on other inputs. Returns the first that goes wrong, or nothing.
+std::string Examine(const Schema& schema, Device device, int seeds, Tally& tally) {
+  const std::vector<Trial> firsts = FirstTrials(schema, FLAGS_size);
+  for (int seed = FLAGS_first_seed; seed < FLAGS_first_seed + seeds; ++seed) {
+    Random random(std::hash<std::string>()(schema.name()) + seed);
+    const Trial& valid = Pick(random, firsts);
+    Trial trial = valid;
+    for (int count = random.Int(1, 3); count > 0; --count) Mutate(trial, random);
+    const auto describe = [&] {
+      return Format("--operators={} --first_seed={} --seeds=1\n{}\n", schema.name(), seed,
+                    ToString(trial));
+    };
+    if (FLAGS_show_trials) fmt::print(stderr, "{}", describe());
+    std::vector<Tensor> copies(trial.inputs.size());
+    std::ranges::transform(trial.inputs, copies.begin(), &Tensor::Clone);
+
+    const Outcome first = Attempt(trial, Device::Cpu(), 0);
+    ++(first.error.empty() ? tally.results : tally.errors);
+    // Odd arguments could make much of the valid inputs, and the limit does not hold on a GPU.
+    const bool reuses = seed % 2 && trial.op.SerializeAsString() == valid.op.SerializeAsString();
+    std::string fault = Judge(trial, first, device, reuses ? &valid : nullptr);
+    if (!std::ranges::equal(trial.inputs, copies, SameBits)) fault = "it wrote to an input";
+    if (!fault.empty()) return describe() + fault;
   }
   return "";
 }
 
 DOPPIO_DEVICE_SUITE(EveryOperator);
 
-// Each trial runs on the CPU, and again on the device with other bytes in new memory, and every
-// other time in a net that has run on other inputs.
 TEST_P(EveryOperator, GivesAResultOrOurErrorAndAlwaysTheSame) {
-  const ScopedThreads threads(1);
   const std::vector<std::string> chosen = Split(FLAGS_operators, ',');
-  int results = 0, errors = 0;
-  for (const OperatorEntry* entry : AllOperators()) {
-    const std::string& name = entry->schema.name();
-    if (!chosen.empty() && std::ranges::count(chosen, name) == 0) continue;
-    const std::vector<Trial> firsts = FirstTrials(entry->schema);
-    for (int seed = FLAGS_first_seed; seed < FLAGS_first_seed + FLAGS_seeds; ++seed) {
-      Random random(std::hash<std::string>()(name) + seed);
-      const Trial& valid = Pick(random, firsts);
-      Trial trial = valid;
-      for (int count = random.Int(1, 3); count > 0; --count) Mutate(trial, random);
-      const auto describe = [&] {
-        return Format("--operators={} --first_seed={} --seeds=1\n{}", name, seed, ToString(trial));
-      };
-      if (FLAGS_show_trials) fmt::print(stderr, "{}\n", describe());
-      std::vector<Tensor> copies(trial.inputs.size());
-      std::ranges::transform(trial.inputs, copies.begin(), &Tensor::Clone);
-
-      const Outcome first = Attempt(trial, Device::Cpu(), 0);
-      ++(first.error.empty() ? results : errors);
-      // Odd arguments could make much of the valid inputs, and the limit does not hold on a GPU.
-      const bool reuses = seed % 2 && trial.op.SerializeAsString() == valid.op.SerializeAsString();
-      std::string fault = Judge(trial, first, device(), reuses ? &valid : nullptr);
-      if (!std::ranges::equal(trial.inputs, copies, SameBits)) fault = "it wrote to an input";
-      if (fault.empty()) continue;
-      ADD_FAILURE() << describe() << "\n" << fault;
-      break;
+  Tally tally;
+  ForEachInstructionSet(device(), [&] {
+    for (const OperatorEntry* entry : AllOperators()) {
+      const std::string& name = entry->schema.name();
+      if (chosen.empty() ? name.starts_with("Planted") : std::ranges::count(chosen, name) == 0)
+        continue;
+      const std::string fault = Examine(entry->schema, device(), FLAGS_seeds, tally);
+      EXPECT_TRUE(fault.empty()) << fault;
     }
-  }
-  fmt::print("{} results and {} errors\n", results, errors);
+  });
+  fmt::print("{} results and {} errors\n", tally.results, tally.errors);
   // Trials that were all refused would reach no kernel.
   if (chosen.empty()) {
-    EXPECT_GT(results, errors / 4);
-    EXPECT_GT(errors, results / 4);
+    EXPECT_GT(tally.results, tally.errors / 4);
+    EXPECT_GT(tally.errors, tally.results / 4);
   }
+}
+
+class PlantedOp final : public Operator<CPUContext> {
+ public:
+  explicit PlantedOp(bool leaves_output) : leaves_output_(leaves_output) {}
+
+  void Run(const Operands& io, CPUContext&) override {
+    if (!leaves_output_) *io.output(0).mutable_data<float>() = io.input(0).data<float>() != nullptr;
+  }
+
+ private:
+  bool leaves_output_;
+};
+
+template <bool kLeavesOutput>
+void Plant(Registry& registry, const char* name) {
+  const auto make = [](const Arguments&) -> std::unique_ptr<Operator<CPUContext>> {
+    return std::make_unique<PlantedOp>(kLeavesOutput);
+  };
+  registry.Define(name, make).Input("x", "").Output("y", "").Shapes([](ShapeContext& shapes) {
+    shapes.SetOutput(0, DataType::kFloat, {});
+  });
+}
+
+const Registration kRegistration([](Registry& registry) {
+  Plant<true>(registry, "PlantedUnwritten");
+  Plant<false>(registry, "PlantedUnchecked");
+});
+
+TEST(Trials, FindPlantedFaults) {
+  Tally tally;
+  const auto examine = [&](const char* name) {
+    return Examine(FindOperator(name).schema, Device::Cpu(), 100, tally);
+  };
+  EXPECT_NE(examine("PlantedUnwritten").find("differs the second time"), std::string::npos);
+  EXPECT_NE(examine("PlantedUnchecked").find("the message is bad"), std::string::npos);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "doppio/tests/robustness/mutations.h"
 
+#include <google/protobuf/text_format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -14,8 +16,7 @@ namespace {
 
 using enum DataType;
 
-constexpr int64_t kCaseSize = 1024;
-constexpr double kMostElements = 1 << 13;
+constexpr int64_t kLargestSmallSize = 129;
 
 double OddFloat(Random& random) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -60,7 +61,7 @@ Tensor Refilled(const Tensor& tensor, Dims shape, Random& random) {
     count *= size;
     span *= std::max<int64_t>(size, 1);
   }
-  if (count > kMostElements) {
+  if (count > 8 * std::max<int64_t>(tensor.numel(), 1024)) {
     int64_t& size = Pick(random, shape);
     size = 0;
   }
@@ -74,7 +75,7 @@ std::vector<int64_t> SizesIn(const Trial& trial) {
   std::vector<int64_t> sizes;
   for (const Tensor& input : trial.inputs)
     sizes.insert(sizes.end(), input.shape().begin(), input.shape().end());
-  if (sizes.empty()) sizes.push_back(kCaseSize);
+  if (sizes.empty()) sizes.push_back(1);
   return sizes;
 }
 
@@ -107,7 +108,7 @@ void ReplaceSize(Trial& trial, int64_t from, int64_t to, Random& random) {
       std::vector<double> values = Values(input);
       std::ranges::replace(values, from, to);
       input = MakeTensor(input.dtype(), input.shape(), values);
-    } else if (sum > 0 && sum < kMostElements && std::ranges::count(sizes, sum) > 0) {
+    } else if (sum > 0 && sum < 0x1p30 && std::ranges::count(sizes, sum) > 0) {
       input = Fitted(input, Integers::kLengths, replaced(sum), random);
     } else if (const bool sorted = std::ranges::is_sorted(old); most >= 0 && most < from) {
       input = Fitted(input, sorted ? Integers::kSortedIds : Integers::kIds,
@@ -120,7 +121,7 @@ void ReplaceSize(Trial& trial, int64_t from, int64_t to, Random& random) {
 void MutateSizes(Trial& trial, Random& random) {
   const std::vector<int64_t> sizes = SizesIn(trial);
   const int64_t to = OddSize(random);
-  if (to > kMostElements) ReplaceSize(trial, Pick(random, sizes), 0, random);
+  if (to > kLargestSmallSize) ReplaceSize(trial, Pick(random, sizes), 0, random);
   ReplaceSize(trial, Pick(random, sizes), to, random);
 }
 
@@ -207,7 +208,7 @@ int64_t OddInteger(Random& random) {
 }
 
 int64_t OddSize(Random& random) {
-  const int64_t small[] = {0, 0, 0, 1, 1, 2, 3, 5, 7, 9, 15, 17, 31, 33, 65, 129};
+  const int64_t small[] = {0, 0, 0, 1, 1, 2, 3, 5, 7, 9, 15, 17, 31, 33, 65, kLargestSmallSize};
   const int64_t huge[] = {(int64_t{1} << 31) + 1, int64_t{1} << 32, int64_t{1} << 40,
                           int64_t{1} << 57};
   return OneIn(random, 5) ? Pick(random, huge) : Pick(random, small);
@@ -231,7 +232,10 @@ void MutateArgument(OperatorDef& op, const Schema& schema, Random& random) {
 }
 
 std::string ToString(const Trial& trial) {
-  std::string text = trial.op.ShortDebugString();
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string text;
+  DOPPIO_ENFORCE(printer.PrintToString(trial.op, &text), "cannot print the operator");
   for (size_t i = 0; i < trial.inputs.size(); ++i) {
     const std::vector<double> values = Values(trial.inputs[i]);
     text += Format("\n  x{}: {}", i, trial.inputs[i].type());
@@ -240,13 +244,13 @@ std::string ToString(const Trial& trial) {
   return text;
 }
 
-std::vector<Trial> FirstTrials(const Schema& schema) {
+std::vector<Trial> FirstTrials(const Schema& schema, int64_t size) {
   Random random(1);
   std::vector<Trial> trials;
   for (const OperatorCase& c : OperatorCases()) {
     if (c.type != schema.name()) continue;
-    std::vector<Tensor> inputs = c.inputs(random, kCaseSize);
-    const NetDef net = ParseNet(c.Runner(Device::Cpu(), kCaseSize).NetText(inputs.size()));
+    std::vector<Tensor> inputs = c.inputs(random, size);
+    const NetDef net = ParseNet(c.Runner(Device::Cpu(), size).NetText(inputs.size()));
     trials.push_back({net.op(0), std::move(inputs)});
   }
   if (!trials.empty()) return trials;

@@ -36,7 +36,7 @@ struct Trial {
 std::string ToString(const Trial& trial);
 
 // The operator's benchmark cases, which are valid, or if it has none a guess from its schema.
-std::vector<Trial> FirstTrials(const Schema& schema);
+std::vector<Trial> FirstTrials(const Schema& schema, int64_t size = 1024);
 
 // Changes a count, a type, a shape, an argument or some values. Often it changes all inputs alike,
 // so that the operator accepts them and its kernel meets the odd size or type.
