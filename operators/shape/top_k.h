@@ -86,11 +86,14 @@ struct PlaceTopK {
     if (index >= 0) output[(o * indices.limit + index) * from.inner + column] = gradient[at];
   }
 
-  DOPPIO_HD void operator()(int64_t at) const {
-    Place(at, at / (from.size * from.inner), at % from.inner);
+  // One thread takes a whole line, so that of repeated indices the last wins, as on the CPU.
+  DOPPIO_HD void operator()(int64_t line) const {
+    const int64_t o = line / from.inner, column = line % from.inner;
+    for (int64_t j = 0; j < from.size; ++j)
+      Place((o * from.size + j) * from.inner + column, o, column);
   }
 
-  // The same for some outer rows, without the divisions.
+  // Some outer rows, in the order of memory.
   void operator()(int64_t begin, int64_t end) const {
     const PlaceTopK local = *this;  // in registers, whatever it writes to
     const int64_t count = from.size * from.inner;
@@ -127,7 +130,7 @@ class TopKGradientOp final : public Operator<Context> {
         ZeroThenWrite(output, from.outer, place);
       } else {
         ZeroContents(output);
-        ForEachIndex(context, gradient.numel(), 0, place);
+        ForEachIndex(context, from.outer * from.inner, 0, place);
       }
     });
   }
