@@ -46,12 +46,21 @@ class Predictor::Instance {
     net_.MarkConstants([&](const std::string& name) {
       return owner.weights_.HasBlob(name) && !writers.contains(name);
     });
+    for (const std::string& name : owner.state_)
+      state_.push_back(&owner.weights_.CreateBlob(name).mutable_tensor());
     if (net_.uses_gpus()) streams.emplace();
   }
   ~Instance() { delete next.load(); }
 
   Net& net() { return net_; }
   Workspace& workspace() { return workspace_; }
+
+  // Another thread may be reading what State() gave it, and let go at any time. Seeing a count of
+  // one does not put its reads before this call's writes, but changing the count does.
+  void OwnState() {
+    for (Tensor* weight : state_)
+      *weight = weight->is_exclusive() ? Tensor(*weight) : weight->Clone();
+  }
 
   void Feed(const NamedTensors& given) {
     ++call_;
@@ -139,6 +148,7 @@ class Predictor::Instance {
   Uploader uploader_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+  std::vector<Tensor*> state_;
   std::unordered_map<std::string, size_t> slot_of_;
   std::vector<size_t> hints_;
   int num_needed_ = 0;
@@ -260,6 +270,7 @@ void Predictor::Call(const NamedTensors& inputs, std::vector<Tensor>& outputs,
   std::optional<Streams::Scope> streams;
   if (instance->streams) streams.emplace(*instance->streams);
   instance->Feed(inputs);
+  instance->OwnState();
   outputs.resize(outputs_.size());
   Net& net = instance->net();
   if (counts_calls_) net.set_iteration(serial_ ? iteration_.load() : iteration_++);
