@@ -8,6 +8,7 @@
 
 #include "doppio/core/argument_parser.h"
 #include "doppio/core/blob_lifetimes.h"
+#include "doppio/core/net_writer.h"
 #include "doppio/core/node.h"
 #include "doppio/core/replay.h"
 #include "doppio/core/streams.h"
@@ -34,10 +35,10 @@ Device PlacementOf(const DeviceOption& option, const NetOptions& options) {
     options.warn("the net was saved for a GPU; there is none, so it runs on the CPU");
     return Device::Cpu();
   }
-  const int id = option.has_cuda_gpu_id() ? option.cuda_gpu_id() : option.device_id();
-  DOPPIO_ENFORCE(id >= 0 && id < count, "it is placed on cuda:{}, but the last GPU is cuda:{}", id,
+  const Device device = SavedDevice(option);
+  DOPPIO_ENFORCE(device.index < count, "it is placed on {}, but the last GPU is cuda:{}", device,
                  count - 1);
-  return Device::Cuda(id);
+  return device;
 }
 
 }  // namespace
@@ -92,11 +93,8 @@ void Net::Annotate(NetDef& def) const {
   for (int i = 0; i < size(); ++i) {
     OperatorDef& op = *def.mutable_op(i);
     op.set_debug_info(label(i));
-    DeviceOption& option = *op.mutable_device_option();
-    option.set_random_seed(seeds_[i]);
-    option.set_device_type(device(i).is_cpu() ? PROTO_CPU : PROTO_CUDA);
-    option.set_device_id(device(i).index);
-    option.clear_cuda_gpu_id();
+    op.mutable_device_option()->set_random_seed(seeds_[i]);
+    Place(op, device(i));
   }
 }
 

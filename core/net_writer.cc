@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "doppio/core/registry.h"
+#include "doppio/utils/text.h"
 
 namespace doppio {
 namespace {
@@ -22,11 +23,17 @@ void SetValue(Argument& arg, const ArgValue& value, bool is_list) {
   }
 }
 
-bool IsList(const Schema& schema, const std::string& name) {
+bool IsList(const Schema& schema, const std::string& name, const ArgValue& value) {
   const auto arg = std::ranges::find(schema.args(), name, &Schema::Arg::name);
-  DOPPIO_ENFORCE(arg != schema.args().end(), "{} has no argument {}", schema.name(), name);
+  if (arg == schema.args().end()) {
+    Names names(schema.args().size());
+    std::ranges::transform(schema.args(), names.begin(), &Schema::Arg::name);
+    Fail("there is no argument {}{}", Quote(name), Suggestion(name, names));
+  }
+  // Several values for a scalar are kept, for the net to refuse.
   return arg->type == ArgType::kInts || arg->type == ArgType::kFloats ||
-         arg->type == ArgType::kStrings;
+         arg->type == ArgType::kStrings ||
+         value.ints.size() + value.floats.size() + value.strings.size() > 1;
 }
 
 }  // namespace
@@ -42,13 +49,39 @@ OperatorDef& AddOp(NetDef& net, const DeviceOption* device, const std::string& t
   for (const auto& [name, value] : args) {
     Argument& arg = *op.add_arg();
     arg.set_name(name);
-    SetValue(arg, value, IsList(schema, name));
+    SetValue(arg, value, IsList(schema, name, value));
   }
   return op;
 }
 
 const DeviceOption* DeviceOf(const OperatorDef& op) {
   return op.has_device_option() ? &op.device_option() : nullptr;
+}
+
+Device SavedDevice(const DeviceOption& option) {
+  if (option.device_type() != PROTO_CUDA) return Device::Cpu();
+  const int id = option.has_cuda_gpu_id() ? option.cuda_gpu_id() : option.device_id();
+  DOPPIO_ENFORCE(id >= 0 && id <= UINT8_MAX, "it is placed on cuda:{}, which no machine has", id);
+  return Device::Cuda(id);
+}
+
+void Place(OperatorDef& op, Device device) {
+  DeviceOption& option = *op.mutable_device_option();
+  option.set_device_type(device.is_cpu() ? PROTO_CPU : PROTO_CUDA);
+  option.set_device_id(device.index);
+  option.clear_cuda_gpu_id();
+}
+
+Names InputsOf(const NetDef& net) {
+  Names inputs;
+  std::unordered_set<std::string_view> seen;
+  for (const OperatorDef& op : net.op()) {
+    for (const std::string& name : op.input()) {
+      if (seen.insert(name).second) inputs.push_back(name);
+    }
+    seen.insert(op.output().begin(), op.output().end());
+  }
+  return inputs;
 }
 
 void DeclareInputs(NetDef& net, const Names& names) {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "doppio/core/device.h"
 #include "doppio/core/gradient.h"
 #include "doppio/proto/doppio.pb.h"
 
@@ -20,6 +21,14 @@ OperatorDef& AddOp(NetDef& net, const DeviceOption* device, const std::string& t
 
 // The operator's own device option, or null.
 const DeviceOption* DeviceOf(const OperatorDef& op);
+
+// Where an option places an operator, whether or not this machine has that device. Doppio runs
+// those saved for kinds of device that it does not have on the CPU.
+Device SavedDevice(const DeviceOption& option);
+void Place(OperatorDef& op, Device device);
+
+// What the net reads before it writes it, in that order.
+Names InputsOf(const NetDef& net);
 
 // Adds to the net's external inputs, if it lists them and lacks this one.
 void DeclareInputs(NetDef& net, const Names& names);

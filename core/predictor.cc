@@ -13,6 +13,12 @@
 namespace doppio {
 namespace {
 
+NamedTensors BlobsOf(const Workspace& workspace) {
+  NamedTensors blobs;
+  for (const std::string& name : workspace.Blobs()) blobs.emplace_back(name, workspace.Fetch(name));
+  return blobs;
+}
+
 void CopyInto(Tensor& to, const Tensor& from, Device device) {
   to.Resize(from.dtype(), from.shape(), device);
   to.CopyFrom(from);
@@ -158,10 +164,7 @@ class Predictor::Instance {
 NamedTensors RunInitNet(const NetDef& init, const NetOptions& options) {
   Workspace workspace;
   workspace.RunNetOnce(init, options);
-  NamedTensors weights;
-  for (const std::string& name : workspace.Blobs())
-    weights.emplace_back(name, workspace.Fetch(name));
-  return weights;
+  return BlobsOf(workspace);
 }
 
 Predictor::Predictor(const NetDef& net, NamedTensors weights,
@@ -303,6 +306,11 @@ std::vector<OperatorProfile> Predictor::Profile(const NamedTensors& inputs,
   std::vector<OperatorProfile> profile;
   Call(inputs, outputs, &profile);
   return profile;
+}
+
+NamedTensors Predictor::Weights() const {
+  const std::lock_guard turn(turn_);
+  return BlobsOf(weights_);
 }
 
 NamedTensors Predictor::State() const {

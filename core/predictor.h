@@ -53,6 +53,11 @@ class Predictor {
   // their GPU together, in one copy through pinned memory.
   const std::vector<Net::Input>& needed_inputs() const { return needed_inputs_; }
 
+  // The net after the passes, and the weights that it reads; for display.
+  const NetDef& net() const { return *net_; }
+  NamedTensors Weights() const;
+  const std::vector<std::string>& outputs() const { return outputs_; }
+
   // The weights that the net writes, and the calls so far; see NetState::iteration. While the
   // caller holds those tensors, the next call has to copy them.
   NamedTensors State() const;

@@ -102,7 +102,6 @@ void Replayer::JoinWithNext(int begin) {
   if (end < std::ssize(nodes_) && &nodes_[end]->context() == &nodes_[begin]->context() &&
       states_[end].stretch.launches >= kWorthwhileLaunches) {
     states_[begin].stretch = {};
-    
   }
 }
 

@@ -15,8 +15,8 @@ namespace doppio {
 // An operator is steady if in the last runs it found its operands unchanged, and only queued work
 // on its own GPU. One whose shapes keep changing, such as a lookup with a varying number of ids,
 // runs as usual between the graphs and leaves them alone. A graph is checked against its operands
-// before each launch. The operators that broke one early must be steady for longer the next time, so
-// capturing never takes more than a small share of the time.
+// before each launch. The operators that broke one early must be steady for longer the next time,
+// so capturing never takes more than a small share of the time.
 class Replayer {
  public:
   Replayer(std::span<const std::unique_ptr<Node>> nodes, const BlobLifetimes& lifetimes);

@@ -4,5 +4,8 @@ filegroup(
         "*.pbtxt",
         "dlrm/*",
     ]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
 )

@@ -81,6 +81,14 @@ Tensor MiniDb::Read(const std::string& name) const {
   return whole;
 }
 
+std::string MiniDb::ReadString(const std::string& name) const {
+  BlobProto blob;
+  DOPPIO_ENFORCE(Has(name) && records_.at(name).size() == 1 &&
+                     blob.ParsePartialFromString(records_.at(name)[0]) && blob.has_content(),
+                 "it has no string {}", Quote(name));
+  return blob.content();
+}
+
 NamedTensors MiniDb::ReadAll() const {
   NamedTensors tensors;
   for (const auto& [name, records] : records_) {

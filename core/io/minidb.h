@@ -22,6 +22,8 @@ class MiniDb {
   bool Has(const std::string& name) const { return records_.contains(name); }
   // Undefined for a blob that is no tensor, such as a string. Fails if a chunk is missing.
   Tensor Read(const std::string& name) const;
+  // The content of a blob that is no tensor.
+  std::string ReadString(const std::string& name) const;
   // All that are tensors.
   NamedTensors ReadAll() const;
 

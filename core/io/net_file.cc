@@ -65,9 +65,11 @@ std::string Respelled(std::string_view old_text) {
   return text;
 }
 
+using Lines = std::vector<int>;
+
 // Each returns what is wrong, or nothing.
 
-std::string ParseText(std::string_view text, google::protobuf::Message& message) {
+std::string ParseText(std::string_view text, google::protobuf::Message& message, Lines* lines) {
   if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf"; text.starts_with(kByteOrderMark))
     text.remove_prefix(kByteOrderMark.size());
   std::string copy;
@@ -80,18 +82,28 @@ std::string ParseText(std::string_view text, google::protobuf::Message& message)
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(100);  // as in the binary form
-  if (parser.ParseFromString(text, &message)) return "";
+  google::protobuf::TextFormat::ParseInfoTree places;
+  if (lines) parser.WriteLocationsTo(&places);
+  if (parser.ParseFromString(text, &message)) {
+    const auto* ops = NetDef::descriptor()->FindFieldByNumber(NetDef::kOpFieldNumber);
+    for (int op = 0; lines && op < message.GetReflection()->FieldSize(message, ops); ++op)
+      lines->push_back(places.GetLocation(ops, op).line + 1);
+    // Operators that share a list in brackets have no places of their own.
+    if (lines && std::ranges::count(*lines, 0) > 0) lines->clear();
+    return "";
+  }
   const std::string respelled = Respelled(text);
-  if (respelled != text) return ParseText(respelled, message);
+  if (respelled != text) return ParseText(respelled, message, lines);
   return error.text.empty() ? "it is not a NetDef" : error.text;
 }
 
-std::string Parse(std::string_view bytes, google::protobuf::Message& message) {
+std::string Parse(std::string_view bytes, google::protobuf::Message& message,
+                  Lines* lines = nullptr) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
-    return ParseText(FromUtf16(bytes), message);
-  if (IsText(bytes)) return ParseText(bytes, message);
+    return ParseText(FromUtf16(bytes), message, lines);
+  if (IsText(bytes)) return ParseText(bytes, message, lines);
   if (message.ParsePartialFromString(bytes)) return "";
-  return Identify(bytes).kind == FileKind::kTextNet ? ParseText(bytes, message)
+  return Identify(bytes).kind == FileKind::kTextNet ? ParseText(bytes, message, lines)
                                                     : "it is cut off, or not a NetDef";
 }
 
@@ -108,10 +120,10 @@ void UpgradeDeviceOption(DeviceOption& option) {
   option.clear_cuda_gpu_id();
 }
 
-void ParseInto(std::string_view bytes, NetDef& net) {
+void ParseInto(std::string_view bytes, NetDef& net, Lines* lines) {
   DOPPIO_ENFORCE(bytes.size() <= std::numeric_limits<int>::max(),
                  "it is over 2 GiB, the limit of a NetDef");
-  std::string problem = Parse(bytes, net);
+  std::string problem = Parse(bytes, net, lines);
   // Other messages can parse as a NetDef in binary form.
   const auto untyped = std::ranges::find(net.op(), "", &OperatorDef::type);
   if (problem.empty() && untyped != net.op().end()) {
@@ -129,9 +141,11 @@ void ParseInto(std::string_view bytes, NetDef& net) {
 
 }  // namespace
 
-NetDef ParseNet(std::string_view bytes) {
+NetDef ParseNet(std::string_view bytes, Lines* lines) {
+  if (lines) lines->clear();
   NetDef net;
-  ReadOrIdentify(bytes, {FileKind::kTextNet, FileKind::kBinaryNet}, [&] { ParseInto(bytes, net); });
+  ReadOrIdentify(bytes, {FileKind::kTextNet, FileKind::kBinaryNet},
+                 [&] { ParseInto(bytes, net, lines); });
   if (net.device_option().has_cuda_gpu_id()) UpgradeDeviceOption(*net.mutable_device_option());
   for (OperatorDef& op : *net.mutable_op()) {
     if (op.device_option().has_cuda_gpu_id()) UpgradeDeviceOption(*op.mutable_device_option());
@@ -139,22 +153,25 @@ NetDef ParseNet(std::string_view bytes) {
   return net;
 }
 
-NetDef ReadNet(const std::string& path) {
+NetDef ReadNet(const std::string& path, Lines* lines) {
   NetDef net;
-  AboutFile(path, [&] { net = ParseNet(MappedFile(path).bytes); });
+  AboutFile(path, [&] { net = ParseNet(MappedFile(path).bytes, lines); });
   return net;
+}
+
+bool IsTextNetName(const std::string& path) {
+  return path.ends_with(".pbtxt") || path.ends_with(".prototxt") || path.ends_with(".txt");
 }
 
 void WriteNet(const std::string& path, const NetDef& net) {
   AboutFile(path, [&] {
     std::string bytes;
-    const bool as_text =
-        path.ends_with(".pbtxt") || path.ends_with(".prototxt") || path.ends_with(".txt");
+
     google::protobuf::TextFormat::Printer printer;
     printer.SetHideUnknownFields(true);  // they would come out as numbers, which no parser takes
-    DOPPIO_ENFORCE(
-        as_text ? printer.PrintToString(net, &bytes) : net.SerializePartialToString(&bytes),
-        "the net is over 2 GiB, the limit of a NetDef");
+    DOPPIO_ENFORCE(IsTextNetName(path) ? printer.PrintToString(net, &bytes)
+                                       : net.SerializePartialToString(&bytes),
+                   "the net is over 2 GiB, the limit of a NetDef");
     AtomicFile file(path);
     file.Write(bytes);
     file.Commit();

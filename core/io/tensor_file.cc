@@ -69,13 +69,17 @@ Tensor ReadTensor(const std::string& path) {
   return tensor;
 }
 
+bool IsTensorFileName(const std::string& path) {
+  return path.ends_with(".npz") || path.ends_with(".safetensors") || path.ends_with(".minidb") ||
+         path.ends_with(".npy");
+}
+
 void RequireWritableFormat(const std::string& path, size_t count) {
   AboutFile(path, [&] {
-    if (path.ends_with(".npz") || path.ends_with(".safetensors") || path.ends_with(".minidb"))
-      return;
-    DOPPIO_ENFORCE(path.ends_with(".npy"),
+    DOPPIO_ENFORCE(IsTensorFileName(path),
                    "its extension must be .npz, .safetensors, .minidb or .npy");
-    DOPPIO_ENFORCE(count == 1, "an .npy file holds one tensor, not {}; use .npz", count);
+    DOPPIO_ENFORCE(count == 1 || !path.ends_with(".npy"),
+                   "an .npy file holds one tensor, not {}; use .npz", count);
   });
 }
 

@@ -16,6 +16,9 @@ NamedTensors ReadTensors(const std::string& path);
 // From an .npy file or a binary BlobProto.
 Tensor ReadTensor(const std::string& path);
 
+// Whether it ends in .npz, .safetensors, .minidb or .npy.
+bool IsTensorFileName(const std::string& path);
+
 // Fails unless WriteTensors can put `count` tensors in a file of that name.
 void RequireWritableFormat(const std::string& path, size_t count);
 

@@ -1,6 +1,9 @@
-load("//tools/build:defs.bzl", "doppio_cuda_library", "doppio_library")
+load("//tools/build:defs.bzl", "doppio_cuda_library", "doppio_library", "if_cuda")
 
-package(default_visibility = ["//tests:__subpackages__"])
+package(default_visibility = [
+    "//:__pkg__",
+    "//tests:__subpackages__",
+])
 
 doppio_library(
     name = "softsign",
@@ -15,8 +18,15 @@ doppio_cuda_library(
     deps = [":softsign"],
 )
 
+# For --plugin. With --config=cuda it has the CUDA kernel too.
 cc_binary(
     name = "libsoftsign.so",
+    srcs = if_cuda([":softsign_objects"]),
     linkshared = True,
-    deps = [":softsign"],
+    deps = [":softsign"] + if_cuda(["@cuda//:runtime"]),
+)
+
+filegroup(
+    name = "sources",
+    srcs = glob(["softsign.*"]) + ["CMakeLists.txt"],
 )

@@ -1,4 +1,4 @@
-#include "doppio/examples/plugin/softsign.h"
+#include "softsign.h"
 
 #include "doppio/core/registry.h"
 

@@ -1,6 +1,6 @@
 #include "doppio/core/cuda/launch.cuh"
 #include "doppio/core/registry.h"
-#include "doppio/examples/plugin/softsign.h"
+#include "softsign.h"
 
 namespace example {
 namespace {

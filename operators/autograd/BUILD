@@ -6,8 +6,12 @@ package(default_visibility = ["//tools/build:above_core"])
 doppio_library(
     name = "autograd",
     srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["requests.h"],
+    ),
     deps = [
+        ":requests",
         "//core",
         "//operators/elementwise",
         "//operators/pooled",
@@ -16,4 +20,10 @@ doppio_library(
         "//operators/training",
         "//proto",
     ],
+)
+
+doppio_library(
+    name = "requests",
+    hdrs = ["requests.h"],
+    deps = ["//core:tensor"],
 )

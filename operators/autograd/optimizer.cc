@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "doppio/core/net.h"
 #include "doppio/core/net_writer.h"
 #include "doppio/operators/autograd/tape.h"
 #include "doppio/utils/text.h"
@@ -156,6 +157,18 @@ NetDef MakeTrainingNet(const NetDef& forward, const TrainingRequest& request, Ne
   loss.set_s(request.loss);
   init = std::move(new_init);
   return std::move(net);
+}
+
+std::map<std::string, TensorType> WeightTypes(const NetDef& init, NetOptions options) {
+  options.device = Device::Cpu();
+  Workspace workspace;
+  Net& net = workspace.CreateNet(init, options);
+  std::map<std::string, TensorType> types = net.CheckTypes();
+  const bool loads = std::ranges::count(init.op(), "Load", &OperatorDef::type) > 0;
+  if (!loads && types.size() == net.LastWriters().size()) return types;
+  net.Run();
+  for (const std::string& name : workspace.Blobs()) types[name] = workspace.Fetch(name).type();
+  return types;
 }
 
 std::string LossOf(const NetDef& net) {

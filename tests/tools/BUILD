@@ -49,3 +49,24 @@ cc_binary(
     srcs = ["faulty_disk.cc"],
     linkshared = True,
 )
+
+sh_test(
+    name = "inspect_test",
+    srcs = ["inspect_test.sh"],
+    data = [
+        "expect.sh",
+        "//examples",
+        "//examples/plugin:libsoftsign.so",
+        "//examples/plugin:sources",
+        "//tools:doppio",
+    ],
+)
+
+sh_test(
+    name = "convert_test",
+    srcs = ["convert_test.sh"],
+    data = [
+        "expect.sh",
+        "//tools:doppio",
+    ],
+)

@@ -18,7 +18,8 @@ DEFINE_string(input_dims, "", "the shapes of generated inputs: \"1,3;8\"");
 DEFINE_string(input_type, "float", "their types: \"float;int64\"");
 DEFINE_string(batches, "", "a folder of such files, one for each iteration, in name order");
 DEFINE_string(output, "", "the blobs wanted: y,z, or * for all (default: the net's outputs)");
-DEFINE_string(output_file, "", "write them to an .npz, .safetensors, .minidb or .npy file");
+DEFINE_string(output_file, "",
+              "an .npz, .safetensors, .minidb or .npy file; for draw .dot, .svg, .png or .pdf");
 DEFINE_string(output_folder, "", "write them to a folder, an .npy file each");
 DEFINE_int64(iter, 1, "iterations (default: 1, or for bench as many as fill a second)");
 DEFINE_int64(warmup, 1, "bench's iterations before the timed ones (default: 1)");
@@ -47,26 +48,32 @@ DEFINE_double(learning_rate, 0, "the optimizer's rate, which is positive");
 DEFINE_string(output_net, "", "write the net here, as text if it ends in .pbtxt");
 DEFINE_string(output_init_net, "", "and its init net here (default: NAME_init beside it)");
 DEFINE_bool(check, false, "compare with finite differences at the given inputs");
+DEFINE_string(plugin, "", "shared libraries with more operators: F[,F]");
+DEFINE_bool(passes, false, "draw the net as it runs, after the optimizer's passes");
 
 namespace doppio::cli {
 
 namespace {
 
 struct FlagGroup {
-  const char* commands;
+  const char* commands;  // empty for all
   const char* flags;
 };
 
 // In the order of the help.
 constexpr FlagGroup kGroups[] = {
-    {"run bench grad",
-     "net init_net weights input_file input input_dims input_type batches output device threads "
-     "max_memory db_folder loss"},
-    {"run bench", "output_file output_folder iter warmup run_individual trace optimize"},
+    {"", "plugin threads max_memory"},
+    {"run bench grad check draw",
+     "net init_net weights input_file input input_dims input_type batches output device db_folder"},
+    {"run bench grad", "loss"},
+    {"run bench draw convert", "output_file"},
+    {"run bench", "output_folder iter warmup run_individual trace optimize"},
     {"run", "checkpoint checkpoint_every resume"},
-    {"bench", "concurrency batch_size ids_per_example"},
+    {"bench", "concurrency"},
+    {"bench check draw", "batch_size ids_per_example"},
+    {"draw", "passes"},
     {"grad", "output_grad wrt dense optimizer learning_rate output_net output_init_net check"},
-    {"bench ops", "json"},
+    {"bench check ops", "json"},
     {"ops", "markdown"},
 };
 
@@ -113,7 +120,7 @@ int64_t MaxMemory() {
 void RefuseOtherCommandsFlags(const std::string& command) {
   for (const FlagGroup& group : kGroups) {
     const std::vector<std::string> commands = Split(group.commands, ' ');
-    if (std::ranges::count(commands, command) > 0) continue;
+    if (commands.empty() || std::ranges::count(commands, command) > 0) continue;
     for (const std::string& flag : Split(group.flags, ' ')) {
       DOPPIO_ENFORCE(!IsGiven(flag.c_str()), "--{} is a flag of {}, not of {}", flag,
                      Join(commands, " and "), command);
@@ -130,6 +137,9 @@ Usage:
   doppio run NET [flags]      run a net, binary or text, and print or save its outputs
   doppio bench NET [flags]    time it
   doppio grad NET [flags]     write it with its backward pass, and an optimizer if asked
+  doppio check NET [flags]    summarize it and list all its problems, without running it
+  doppio draw NET [flags]     draw it, with shapes
+  doppio convert IN OUT       between forms of a net, or tensor files and init nets
   doppio ops [NAME]           list the operators, or describe one
   doppio --version
 
@@ -142,7 +152,8 @@ Examples:
   doppio run train.pb --init_net=train_init.pb --batches=data --iter=1000 --checkpoint=c.safetensors
 )";
   for (const FlagGroup& group : kGroups) {
-    text += Format("\nFlags of {}:\n", Join(Split(group.commands, ' '), ", "));
+    text += Format("\nFlags of {}:\n",
+                   *group.commands ? Join(Split(group.commands, ' '), ", ") : "every command");
     for (const std::string& name : Split(group.flags, ' ')) {
       const gflags::CommandLineFlagInfo flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
       text += Format("  --{:<18}{}\n", flag.default_value == "true" ? "no" + name : name,

@@ -42,6 +42,8 @@ DECLARE_double(learning_rate);
 DECLARE_string(output_net);
 DECLARE_string(output_init_net);
 DECLARE_bool(check);
+DECLARE_string(plugin);
+DECLARE_bool(passes);
 
 namespace doppio::cli {
 

@@ -24,10 +24,10 @@ bool HasPort(const OperatorDef& op, const char* name) {
                             &Schema::Port::name) > 0;
 }
 
-// What input `position` of the operator might be, the likeliest first. `known` has the types of its
-// other inputs.
-std::vector<Tensor> Candidates(const OperatorDef& op, int position,
-                               const std::map<int, TensorType>& known, std::mt19937& engine) {
+}  // namespace
+
+std::vector<Tensor> InputCandidates(const OperatorDef& op, int position,
+                                    const std::map<int, TensorType>& known, std::mt19937& engine) {
   const Schema::Ports& ports = FindOperator(op.type()).schema.inputs();
   const std::string& role = ports.at(position).name;
   const int64_t batch = FLAGS_batch_size;
@@ -47,8 +47,6 @@ std::vector<Tensor> Candidates(const OperatorDef& op, int position,
   candidates.push_back(Generate(DataType::kInt32, {batch}, engine));  // class labels
   return candidates;
 }
-
-}  // namespace
 
 bool PassesTypeCheck(const Net& net) {
   try {
@@ -84,7 +82,7 @@ NamedTensors GenerateInputs(const NetDef& def, const Net& net, Workspace& worksp
       if (written.contains(op.input(i))) known.emplace(i, written.at(op.input(i)));
     }
     const int position = std::ranges::find(op.input(), input.name) - op.input().begin();
-    for (const Tensor& candidate : Candidates(op, position, known, engine)) {
+    for (const Tensor& candidate : InputCandidates(op, position, known, engine)) {
       workspace.Feed(input.name, candidate);
       if (is_lookup || PassesTypeCheck(net)) break;
       workspace.Feed(input.name, {});

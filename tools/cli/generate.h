@@ -1,11 +1,18 @@
 #pragma once
 
+#include <random>
+
 #include "doppio/core/net.h"
 #include "doppio/core/tensor.h"
 
 namespace doppio::cli {
 
 bool PassesTypeCheck(const Net& net);
+
+// What input `position` of the operator might be, the likeliest first. `known` has the types of its
+// other inputs.
+std::vector<Tensor> InputCandidates(const OperatorDef& op, int position,
+                                    const std::map<int, TensorType>& known, std::mt19937& engine);
 
 // Makes up seeded values, of --batch_size examples, for the inputs of `net` that are empty in the
 // workspace, and feeds them. Ids are valid for their tables, and lengths fit their ids. Leaves out

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "doppio/core/io/net_file.h"
 #include "doppio/core/net.h"
@@ -17,40 +16,30 @@ namespace {
 
 // What the init net would make, without making it if its types can be told, and the weight files,
 // less what is fed as an input.
-std::map<std::string, TensorType> WeightTypes(const NetDef& init) {
+std::map<std::string, TensorType> GivenWeightTypes(const NetDef& init) {
   DOPPIO_ENFORCE(!FLAGS_init_net.empty() || !FLAGS_weights.empty(),
                  "--optimizer needs --init_net or --weights, to know the weights from the inputs");
   std::map<std::string, TensorType> types;
-  AboutFile(FLAGS_init_net, [&] {
-    NetOptions options = OptionsFromFlags();
-    options.device = Device::Cpu();
-    Workspace workspace;
-    Net& net = workspace.CreateNet(init, options);
-    types = net.CheckTypes();
-    const bool loads = std::ranges::count(init.op(), "Load", &OperatorDef::type) > 0;
-    if (!loads && types.size() == net.LastWriters().size()) return;
-    net.Run();
-    for (const std::string& name : workspace.Blobs()) types[name] = workspace.Fetch(name).type();
-  });
+  AboutFile(FLAGS_init_net, [&] { types = WeightTypes(init, OptionsFromFlags()); });
   for (const auto& [name, tensor] : ReadWeights()) types[name] = tensor.type();
   for (const auto& [name, tensor] : ReadInputsAndFirstBatch()) types.erase(name);
   return types;
 }
 
-// train.pbtxt goes with train_init.pbtxt.
 std::string InitNetPath() {
-  if (!FLAGS_output_init_net.empty()) return FLAGS_output_init_net;
-  std::filesystem::path path = FLAGS_output_net;
-  return path.replace_filename(path.stem().string() + "_init" + path.extension().string());
+  return FLAGS_output_init_net.empty() ? InitNetBeside(FLAGS_output_net) : FLAGS_output_init_net;
 }
 
 void WriteTrainingNets(const std::string& file, const NetDef& forward) {
   DOPPIO_ENFORCE(IsGiven("learning_rate"), "--optimizer needs --learning_rate");
 
   NetDef init = FLAGS_init_net.empty() ? NetDef() : ReadNet(FLAGS_init_net);
-  const TrainingRequest request = {
-      FLAGS_loss,        ParseOptimizer(FLAGS_optimizer), static_cast<float>(FLAGS_learning_rate),
-      WeightTypes(init), Split(FLAGS_wrt, ','),           FLAGS_dense};
+  const TrainingRequest request = {FLAGS_loss,
+                                   ParseOptimizer(FLAGS_optimizer),
+                                   static_cast<float>(FLAGS_learning_rate),
+                                   GivenWeightTypes(init),
+                                   Split(FLAGS_wrt, ','),
+                                   FLAGS_dense};
   NetDef net;
   AboutFile(file, [&] { net = MakeTrainingNet(forward, request, init); });
   WriteNet(InitNetPath(), init);
@@ -59,7 +48,8 @@ void WriteTrainingNets(const std::string& file, const NetDef& forward) {
              Escape(InitNetPath()));
 }
 
-void Check(const std::string& file, const NetDef& forward, const GradientRequest& request) {
+void CompareGradients(const std::string& file, const NetDef& forward,
+                      const GradientRequest& request) {
   Setup setup(file);
   std::map<std::string, Tensor> values = std::move(setup.first_batch);
   values.merge(setup.inputs);
@@ -93,7 +83,7 @@ void Grad(const std::string& path) {
                                    .output_gradients = Split(FLAGS_output_grad, ','),
                                    .wrt = Split(FLAGS_wrt, ','),
                                    .dense = FLAGS_dense};
-  if (FLAGS_check) Check(file, forward, request);
+  if (FLAGS_check) CompareGradients(file, forward, request);
   if (FLAGS_output_net.empty()) return;
 
   if (!FLAGS_optimizer.empty()) return WriteTrainingNets(file, forward);

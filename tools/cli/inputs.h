@@ -28,4 +28,8 @@ std::vector<std::string> BatchFiles();
 // value fits. Any other is returned as it is.
 Tensor Narrowed(const Tensor& tensor);
 
+// The types to narrow, in the order that they are tried when a net fails its type check.
+inline constexpr TypeSet kNarrowings[] = {DataType::kDouble, DataType::kInt64,
+                                          TypeList<double, int64_t>{}};
+
 }  // namespace doppio::cli

@@ -4,9 +4,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <ranges>
 #include <vector>
 
+#include "doppio/core/registry.h"
 #include "doppio/core/storage.h"
 #include "doppio/utils/error.h"
 #include "doppio/utils/text.h"
@@ -17,7 +20,7 @@
 namespace doppio::cli {
 namespace {
 
-constexpr const char* kVersion = "0.1.0";
+constexpr const char* kVersion = "0.2.0";
 
 // `bazel run` starts a program in its runfiles, but paths are meant from where the user is.
 void ReturnToUsersFolder() {
@@ -31,20 +34,28 @@ void Main(const std::vector<std::string>& words) {
   if (IsGiven("version")) return fmt::print("doppio {}\n", kVersion);
   if (IsGiven("help") || (!words.empty() && words[0] == "help"))
     return fmt::print("{}", HelpText());
-  DOPPIO_ENFORCE(!words.empty(), "a command is needed: run, bench, grad or ops; see doppio --help");
-  const std::map<std::string, void (*)(const std::string&)> commands = {
-      {"run", Run}, {"bench", Bench}, {"grad", Grad}, {"ops", Ops}};
+  const auto word = [&](size_t i) { return i < words.size() ? words[i] : ""; };
+  const std::map<std::string, std::function<void(const std::string&)>> commands = {
+      {"run", Run},   {"bench", Bench},
+      {"grad", Grad}, {"check", Check},
+      {"draw", Draw}, {"convert", [&](const std::string& in) { Convert(in, word(2)); }},
+      {"ops", Ops}};
+  const auto keys = std::views::keys(commands);
+  const std::string known = Join(std::vector(keys.begin(), keys.end()), ", ");
+  DOPPIO_ENFORCE(!words.empty(), "a command is needed: {}; see doppio --help", known);
   const auto command = commands.find(words[0]);
-  DOPPIO_ENFORCE(command != commands.end(),
-                 "{} is not a command: there are run, bench, grad and ops", Quote(words[0]));
-  DOPPIO_ENFORCE(words.size() <= 2, "{} is one word too many; flags are written --name=value",
-                 Quote(words[2]));
+  DOPPIO_ENFORCE(command != commands.end(), "{} is not a command: there are {}", Quote(words[0]),
+                 known);
+  const size_t most = words[0] == "convert" ? 3 : 2;
+  DOPPIO_ENFORCE(words.size() <= most, "{} is one word too many; flags are written --name=value",
+                 Quote(words[most]));
   RefuseOtherCommandsFlags(command->first);
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is a failed write
   ReturnToUsersFolder();
   SetNumThreads(FLAGS_threads);
   if (IsGiven("max_memory")) SetMemoryLimit(MaxMemory());
-  command->second(words.size() > 1 ? words[1] : "");
+  for (const std::string& plugin : Split(FLAGS_plugin, ',')) LoadPlugin(plugin);
+  command->second(word(1));
 }
 
 }  // namespace

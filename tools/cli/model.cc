@@ -82,13 +82,9 @@ void Model::FindOutputs(const Setup& setup) {
     for (const auto& [name, tensor] : *values) known.insert(name);
   }
   const std::vector<std::string> all(known.begin(), known.end());
-  const NetDef& def = setup.def;
-  const auto& fallback =
-      def.external_output_size() ? def.external_output() : def.op().rbegin()->output();
-  const std::vector<std::string> asked = FLAGS_output == "*" ? all
-                                         : FLAGS_output.empty()
-                                             ? std::vector(fallback.begin(), fallback.end())
-                                             : Split(FLAGS_output, ',');
+  const std::vector<std::string> asked = FLAGS_output == "*"    ? all
+                                         : FLAGS_output.empty() ? DefaultOutputs(setup.def)
+                                                                : Split(FLAGS_output, ',');
   std::set<std::string> taken;
   for (const std::string& name : asked) {
     DOPPIO_ENFORCE(known.contains(name), "the output {} is not a blob of the net{}", Quote(name),

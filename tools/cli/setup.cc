@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "doppio/core/io/net_file.h"
+#include "doppio/core/net_writer.h"
 #include "doppio/core/predictor.h"
 #include "doppio/utils/file.h"
 #include "doppio/utils/text.h"
@@ -20,8 +21,7 @@ namespace {
 // none passes, the error is that of the inputs as given.
 std::set<std::string> NarrowInputs(const Net& net, Workspace& workspace,
                                    const std::map<std::string, Tensor>& fed) {
-  for (const TypeSet types : {TypeSet(DataType::kDouble), TypeSet(DataType::kInt64),
-                              TypeSet(TypeList<double, int64_t>{})}) {
+  for (const TypeSet types : kNarrowings) {
     std::set<std::string> narrowed;
     for (const auto& [name, tensor] : fed) {
       if (types.contains(tensor.dtype())) narrowed.insert(name);
@@ -32,16 +32,6 @@ std::set<std::string> NarrowInputs(const Net& net, Workspace& workspace,
   for (const auto& [name, tensor] : fed) workspace.Feed(name, tensor);
   net.CheckTypes();
   return {};
-}
-
-bool ReadsInputs(const NetDef& net) {
-  std::set<std::string_view> written;
-  for (const OperatorDef& op : net.op()) {
-    if (!std::ranges::all_of(op.input(), [&](const auto& name) { return written.contains(name); }))
-      return true;
-    written.insert(op.output().begin(), op.output().end());
-  }
-  return false;
 }
 
 // Where the init net has a placeholder, a misnamed tensor would go unnoticed. `open` has the blobs
@@ -71,6 +61,17 @@ std::vector<std::string> NamesOf(const Named& named) {
 std::string NetFile(const std::string& word) {
   DOPPIO_ENFORCE(word.empty() != FLAGS_net.empty(), "name one net file, as NET or as --net=F");
   return word.empty() ? FLAGS_net : word;
+}
+
+std::string InitNetBeside(const std::string& net_file) {
+  std::filesystem::path path = net_file;
+  return path.replace_filename(path.stem().string() + "_init" + path.extension().string());
+}
+
+std::vector<std::string> DefaultOutputs(const NetDef& net) {
+  const auto& names =
+      net.external_output_size() ? net.external_output() : net.op().rbegin()->output();
+  return {names.begin(), names.end()};
 }
 
 NetOptions OptionsFromFlags() {
@@ -111,7 +112,7 @@ Setup::Setup(const std::string& file, bool generate) : def(ReadNet(file)) {
   };
   if (!FLAGS_init_net.empty()) {
     const NetDef init = ReadNet(FLAGS_init_net);
-    DOPPIO_ENFORCE(ReadsInputs(def) || !ReadsInputs(init),
+    DOPPIO_ENFORCE(!InputsOf(def).empty() || InputsOf(init).empty(),
                    "the init net {} needs inputs, and the net {} has none; are they swapped?",
                    Quote(FLAGS_init_net), Quote(file));
     AboutFile(FLAGS_init_net, [&] { lay_over(weights, RunInitNet(init, options)); });

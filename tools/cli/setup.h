@@ -13,6 +13,12 @@ namespace doppio::cli {
 // The file that NET or --net names.
 std::string NetFile(const std::string& word);
 
+// train.pbtxt goes with train_init.pbtxt.
+std::string InitNetBeside(const std::string& net_file);
+
+// Its external outputs, or else the last operator's.
+std::vector<std::string> DefaultOutputs(const NetDef& net);
+
 NetOptions OptionsFromFlags();
 
 // Fails now, and not after the work, if a file to be written cannot be, is named twice, or is among

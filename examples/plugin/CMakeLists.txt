@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(softsign CXX)
+find_package(Doppio REQUIRED)
+
+add_library(softsign MODULE softsign.cc)
+target_link_libraries(softsign Doppio::doppio)
