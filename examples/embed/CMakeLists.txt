@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.16)
+project(embed CXX)
+find_package(Doppio REQUIRED)
+
+add_executable(serve serve.cc)
+target_link_libraries(serve Doppio::doppio)
+
+add_executable(train train.cc)
+target_link_libraries(train Doppio::doppio)
