@@ -144,12 +144,12 @@ __device__ void StorePacket(const T (&values)[kSize], void* out, int64_t at) {
   Packet<Out, kSize> packet;
 #pragma unroll
   for (int i = 0; i < kSize; ++i) packet.at[i] = static_cast<Out>(values[i]);
-  if (kSize == 1 || reinterpret_cast<uintptr_t>(to) % alignof(Packet<Out, kSize>) == 0) {
+  if (reinterpret_cast<uintptr_t>(to) % alignof(Packet<Out, kSize>) == 0) {
     *reinterpret_cast<Packet<Out, kSize>*>(to) = packet;
-    return;
-  }
+  } else if constexpr (kSize > 1) {
 #pragma unroll
-  for (int i = 0; i < kSize; ++i) to[i] = packet.at[i];
+    for (int i = 0; i < kSize; ++i) to[i] = packet.at[i];
+  }
 }
 
 // The lengths are on the device, so the plan follows their mean.
