@@ -3,6 +3,7 @@
 #include "doppio/core/cuda/reduce.cuh"
 #include "doppio/operators/reduce/arg_finder.h"
 #include "doppio/operators/reduce/reduce_axes.h"
+#include "doppio/operators/reduce/streaming.cuh"
 
 namespace doppio {
 namespace {
@@ -79,20 +80,54 @@ struct FindExtreme {
   Reduction kind;
 };
 
+template <class T>
+void LaunchFold(const TensorIterator& iter, Reduction kind, int64_t count,
+                const Auxiliary& auxiliary, Scratch (&scratch)[2]) {
+  const auto* weights = static_cast<const T*>(auxiliary.weights);
+  if (IsExtreme(kind)) {
+    LaunchReduction<T, T>(iter, Fold<T, true>{kind, count, auxiliary.lengths, weights}, scratch);
+  } else {
+    LaunchReduction<T, T>(iter, Fold<T, false>{kind, count, auxiliary.lengths, weights}, scratch);
+  }
+}
+
+// Reduces `extent` with the streaming pass, and the generic one for what that leaves. Returns false
+// if it does not apply.
+bool TryStreaming(const TensorIterator& iter, Reduction kind, const Extent& extent,
+                  Scratch (&scratch)[2]) {
+  if (iter.numel() < streaming::kLeastElements || iter.dtype() != DataType::kFloat ||
+      (Unfinished(kind) != kSum && !IsExtreme(kind)) ||
+      CommonAlignment(iter.data_ptr(0), iter.data_ptr(1)) < 16) {
+    return false;
+  }
+  streaming::Plan plan = streaming::MakePlan(extent);
+  const Dims shape = {extent.outer, plan.parts, extent.inner};
+  // The generic pass leaves its first scratch alone unless it needs more than 32 bits.
+  if (plan.parts == 0 || (plan.parts > 1 && Product(shape) > 1 << 28)) return false;
+  const Device device = iter.device();
+  plan.in = reinterpret_cast<const float*>(iter.data_ptr(1));
+  plan.out = plan.parts == 1 ? reinterpret_cast<float*>(iter.data_ptr(0))
+                             : scratch[0].Reserve<float>(device, Product(shape));
+  plan.divisor = plan.parts == 1 && kind == kMean ? extent.reduced : 1;
+  const auto run = kind == kMax   ? streaming::Run<kMax>
+                   : kind == kMin ? streaming::Run<kMin>
+                                  : streaming::Run<kSum>;
+  run(device, plan);
+  if (plan.parts == 1) return true;
+  const Tensor totals = Tensor::Borrow(plan.out, DataType::kFloat, shape, device);
+  LaunchFold<float>(ReductionIterator(iter.output(), {extent.outer, 1, extent.inner}, totals), kind,
+                    extent.reduced, {}, scratch);
+  return true;
+}
+
 }  // namespace
 
 void AxisReducer::Run(CUDAContext&, const Auxiliary& auxiliary) {
   if (outputs_ == 0) return;
-  Dispatch(NumberTypes{}, iter_.dtype(), [&]<class T>() {
-    const auto* weights = static_cast<const T*>(auxiliary.weights);
-    if (IsExtreme(kind_)) {
-      LaunchReduction<T, T>(iter_, Fold<T, true>{kind_, count_, auxiliary.lengths, weights},
-                            scratch_);
-    } else {
-      LaunchReduction<T, T>(iter_, Fold<T, false>{kind_, count_, auxiliary.lengths, weights},
-                            scratch_);
-    }
-  });
+  const bool is_plain = steps_.size() == 1 && !auxiliary.lengths.lengths && !auxiliary.weights;
+  if (is_plain && TryStreaming(iter_, kind_, steps_[0], scratch_)) return;
+  Dispatch(NumberTypes{}, iter_.dtype(),
+           [&]<class T>() { LaunchFold<T>(iter_, kind_, count_, auxiliary, scratch_); });
 }
 
 void ArgFinder::Run(CUDAContext&) {

@@ -2,7 +2,10 @@ load("//tools/build:defs.bzl", "doppio_cuda_library", "doppio_library", "doppio_
 
 doppio_test(
     name = "reduce_test",
-    srcs = ["reduce_test.cc"],
+    srcs = [
+        "large_test.cc",
+        "reduce_test.cc",
+    ],
     cuda_deps = ["//operators/reduce"],
     deps = ["//operators/reduce"],
 )
