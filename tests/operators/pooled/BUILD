@@ -9,3 +9,13 @@ doppio_test(
         "//operators/pooled",
     ],
 )
+
+sh_test(
+    name = "sharded_test",
+    srcs = ["sharded_test.sh"],
+    data = [
+        "//examples",
+        "//examples/sharded",
+        "//tests/cuda_sim:doppio",
+    ],
+)

@@ -1,0 +1,5 @@
+filegroup(
+    name = "sharded",
+    srcs = glob(["*.pbtxt"]) + ["train.sh"],
+    visibility = ["//tests:__subpackages__"],
+)
