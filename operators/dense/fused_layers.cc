@@ -1,4 +1,5 @@
-// Fuses chains of FC and Relu with constant float weights, which are packed once.
+// Fuses FC with the Relu that follows it, and on the CPU whole chains of them whose float weights
+// are constant, and so can be packed once.
 //
 // With many rows, each thread carries a tile of them through all layers, so the activations stay in
 // its cache and no thread waits for another. With few, threads split each layer's columns, and so
@@ -9,8 +10,8 @@
 
 #include "doppio/core/graph.h"
 #include "doppio/core/registry.h"
-#include "doppio/operators/dense/block_copy.h"
-#include "doppio/operators/dense/gemm_kernels.h"
+#include "doppio/operators/dense/panels.h"
+#include "doppio/operators/dense/skipping_kernel.h"
 #include "doppio/operators/dense/tasks.h"
 #include "doppio/utils/text.h"
 
@@ -26,27 +27,36 @@ constexpr int64_t kBlockBytes = 96 << 10;
 
 int64_t Lanes() { return GemmKernelsFor<float>(DataType::kFloat).lanes; }
 
-// Panels would waste the lanes that few columns do not fill.
-bool TakesDots(int64_t columns, int64_t depth) { return columns < Lanes() && depth >= Lanes(); }
+// How a weight is laid out, and the kernel that reads it.
+enum class Layout : int64_t {
+  kDots,    // as it came: [columns, depth]
+  kPanels,  // [panels, depth, two vectors]
+  kRows,    // [1, depth, padded columns], for an input that a Relu has left half zero
+};
 
-Tensor Pack(const Tensor& weight) {
-  const int64_t columns = weight.size(0), depth = weight.size(1), width = 2 * Lanes();
-  if (TakesDots(columns, depth)) return weight;
+Layout ChooseLayout(const Tensor& weight, bool follows_relu) {
+  const int64_t columns = weight.size(0), depth = weight.size(1);
+  // Panels would waste the lanes that few columns do not fill.
+  if (columns < Lanes() && depth >= Lanes()) return Layout::kDots;
+  const bool skips = follows_relu && SuitsSkipping(columns, depth) &&
+                     AllFinite(weight.data<float>(), depth, columns, depth);
+  return skips ? Layout::kRows : Layout::kPanels;
+}
+
+Tensor Pack(const Tensor& weight, Layout layout) {
+  if (layout == Layout::kDots) return weight;
+  const int64_t columns = weight.size(0), depth = weight.size(1);
+  const int64_t width = layout == Layout::kRows ? OddLines<float>(columns) : 2 * Lanes();
   Tensor panels(DataType::kFloat, {CeilDiv(columns, width), depth, width});
-  ZeroBytes(panels.raw_mutable_data(), Device::Cpu(), panels.nbytes());
-  for (int64_t j = 0; j < columns; j += width) {
-    BlockCopiesFor(DataType::kFloat)
-        .widen_transposed(panels.mutable_data<float>() + j * depth, width,
-                          weight.data<float>() + j * depth, depth, std::min(width, columns - j),
-                          depth);
-  }
+  PackPanels(GemmFactor::Rows(weight.raw_data(), depth).Transposed(), DataType::kFloat,
+             BlockCopiesFor(DataType::kFloat), depth, columns, width, panels.mutable_data<float>());
   return panels;
 }
 
 class PackedLayersOp final : public Operator<CPUContext> {
  public:
   explicit PackedLayersOp(const Arguments& args)
-      : rectifies_(args.Ints("rectifies")), kernels_(GemmKernelsFor<float>(DataType::kFloat)) {}
+      : rectifies_(args.Ints("rectifies")), layouts_(args.Ints("layouts")) {}
 
   void Plan(const Operands& io, CPUContext&) override {
     layers_.clear();
@@ -54,9 +64,9 @@ class PackedLayersOp final : public Operator<CPUContext> {
     products_ = 0;
     for (int i = 1; i < io.num_inputs(); i += 2) {
       const int64_t depth = io.input(i).size(1), columns = io.input(i + 1).numel();
-      layers_.push_back({&io.input(i), &io.input(i + 1), depth, columns, rectifies_[i / 2] != 0});
-      // An odd number of cache lines, so that the rows of a strip do not share a set.
-      if (i + 2 < io.num_inputs()) pitch_ = std::max(pitch_, RoundUp(columns, 32) + 16);
+      layers_.push_back({&io.input(i), &io.input(i + 1), depth, columns,
+                         static_cast<Layout>(layouts_[i / 2]), rectifies_[i / 2] != 0});
+      if (i + 2 < io.num_inputs()) pitch_ = std::max(pitch_, OddLines<float>(columns));
       products_ += depth * columns;
     }
   }
@@ -90,6 +100,7 @@ class PackedLayersOp final : public Operator<CPUContext> {
     const Tensor* bias;
     int64_t depth;
     int64_t columns;
+    Layout layout;
     bool rectifies;
   };
 
@@ -104,50 +115,71 @@ class PackedLayersOp final : public Operator<CPUContext> {
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Layer& layer = layers_[i];
       const bool is_last = i + 1 == layers_.size();
-      float* to = is_last ? out : buffer + i % 2 * rows * pitch_;
-      const int64_t to_pitch = is_last ? layer.columns : pitch_;
-      const int64_t group = (rows <= 2 ? 8 : 2) * kernels_.lanes,
-                    groups = CeilDiv(layer.columns, group);
-      const bool splits =
-          splits_columns && WorkersFor(CyclesFor(rows, layer.depth * layer.columns)) > 1;
-      ParallelFor(groups, splits ? 1 : groups, [&](int64_t first, int64_t last) {
-        const int64_t step = std::max<int64_t>(1, kBlockBytes / (layer.depth * group * 4));
-        for (; first < last; first += step) {
-          const int64_t end = std::min(std::min(first + step, last) * group, layer.columns);
-          Multiply(layer, in, in_pitch, to, to_pitch, rows, first * group, end);
-        }
-      });
-      in = to;
-      in_pitch = to_pitch;
+      const bool dots = layer.layout == Layout::kDots;
+      const GemmBlock<float> block = {
+          .rows = rows,
+          .columns = layer.columns,
+          .depth = layer.depth,
+          .left = in,
+          .left_row_stride = in_pitch,
+          .left_depth_stride = 1,
+          .right = layer.weight->raw_data(),
+          .right_depth_stride = dots ? 1 : layer.weight->size(2),
+          .right_column_stride = layer.layout == Layout::kRows ? 1 : layer.depth,
+          .addend = layer.bias->data<float>(),
+          .addend_stride = 0,
+          .out = is_last ? out : buffer + i % 2 * rows * pitch_,
+          .out_stride = is_last ? layer.columns : pitch_,
+          .rectify = layer.rectifies};
+      const int workers =
+          splits_columns ? WorkersFor(CyclesFor(rows, layer.depth * layer.columns)) : 1;
+      if (dots) {
+        kernels_.dots(block);
+      } else if (layer.layout == Layout::kRows) {
+        MultiplyRows(block, workers);
+      } else {
+        MultiplyPanels(block, workers);
+      }
+      in = block.out;
+      in_pitch = block.out_stride;
     }
   }
 
-  void Multiply(const Layer& layer, const float* in, int64_t in_pitch, float* out,
-                int64_t out_pitch, int64_t rows, int64_t begin, int64_t end) const {
-    const bool dots = layer.weight->rank() == 2;
-    const int64_t depth_stride = dots ? 1 : 2 * kernels_.lanes;
-    for (int64_t k = 0, depth = 0; k < layer.depth; k += depth) {
-      depth = dots ? layer.depth : std::min(kDepthStep, layer.depth - k);
-      (dots ? kernels_.dots : kernels_.panels)(
-          {.rows = rows,
-           .columns = end - begin,
-           .depth = depth,
-           .left = in + k,
-           .left_row_stride = in_pitch,
-           .left_depth_stride = 1,
-           .right = layer.weight->data<float>() + begin * layer.depth + k * depth_stride,
-           .right_depth_stride = depth_stride,
-           .right_column_stride = layer.depth,
-           .addend = k == 0 ? layer.bias->data<float>() + begin : out + begin,
-           .addend_stride = k == 0 ? 0 : out_pitch,
-           .out = out + begin,
-           .out_stride = out_pitch,
-           .rectify = layer.rectifies && k + depth == layer.depth});
-    }
+  void MultiplyRows(const GemmBlock<float>& block, int workers) const {
+    // Narrow parts would have too few sums, so there are no more than workers.
+    const int64_t unit = std::max<int64_t>(kernels_.lanes, 16),
+                  units = CeilDiv(block.columns, unit);
+    const int64_t parts = std::clamp<int64_t>(units / 4, 1, workers);
+    ParallelFor(parts, 1, [&](int64_t first, int64_t last) {
+      const int64_t end = std::min(units * last / parts * unit, block.columns);
+      MultiplySkippingZeros(block.Columns(units * first / parts * unit, end), true);
+    });
+  }
+
+  void MultiplyPanels(const GemmBlock<float>& block, int workers) const {
+    const int64_t group = (block.rows <= 2 ? 8 : 2) * kernels_.lanes;
+    const int64_t groups = CeilDiv(block.columns, group);
+    const int64_t step = std::max<int64_t>(1, kBlockBytes / (block.depth * group * 4));
+    ParallelFor(groups, workers > 1 ? 1 : groups, [&](int64_t first, int64_t last) {
+      for (; first < last; first += step) {
+        const int64_t end = std::min(std::min(first + step, last) * group, block.columns);
+        GemmBlock<float> part = block.Columns(first * group, end);
+        for (int64_t rest = block.depth; rest > 0; rest -= part.depth) {
+          part.depth = std::min(kDepthStep, rest);
+          part.rectify = block.rectify && part.depth == rest;
+          kernels_.panels(part);
+          part.left += part.depth;
+          part.right = static_cast<const float*>(part.right) + part.depth * part.right_depth_stride;
+          part.addend = part.out;
+          part.addend_stride = part.out_stride;
+        }
+      }
+    });
   }
 
   std::span<const int64_t> rectifies_;
-  GemmKernels<float> kernels_;
+  std::span<const int64_t> layouts_;
+  GemmKernels<float> kernels_ = GemmKernelsFor<float>(DataType::kFloat);
   std::vector<Layer> layers_;
   int64_t pitch_ = 0;
   int64_t products_ = 0;
@@ -168,7 +200,7 @@ void PackedLayersShapes(ShapeContext& c) {
 }
 
 bool IsPackable(const Graph& graph, int op) {
-  if (!graph.Is(op, "FC")) return false;
+  if (!graph.Is(op, "FC") || !graph.device(op).is_cpu()) return false;
   const Tensor *weight = graph.Constant(op, 1), *bias = graph.Constant(op, 2);
   const Arguments args = graph.args(op);
   return weight && bias && args.Int("axis") == 1 && args.Int("axis_w") == 1 &&
@@ -177,15 +209,15 @@ bool IsPackable(const Graph& graph, int op) {
          bias->type() == TensorType{DataType::kFloat, {weight->size(0)}};
 }
 
-void FuseLayers(Graph& graph) {
-  std::map<std::string, std::string> packed;  // a shared weight is packed once
+void FuseChains(Graph& graph) {
+  std::map<std::pair<std::string, Layout>, std::string> packed;  // a shared weight is packed once
   for (int first = 0; first < graph.size(); ++first) {
     std::vector<int> ops;
     Graph::Fused fused = {.type = "PackedLayers", .may_decline = false};
-    ArgValue rectifies;
+    ArgValue rectifies, layouts;
     int64_t columns = -1;
     for (int op = first; IsPackable(graph, op); op = graph.SoleReader(ops.back())) {
-      const Tensor& weight = *graph.Constant(op, 1);
+      const Tensor weight = graph.Constant(op, 1)->To(Device::Cpu()).Contiguous();
       const Graph::Names inputs = graph.inputs(op);
       if (ops.empty()) {
         fused.inputs = {inputs[0]};
@@ -194,11 +226,11 @@ void FuseLayers(Graph& graph) {
         break;
       }
       columns = weight.size(0);
-      if (!packed.contains(inputs[1])) {
-        packed[inputs[1]] =
-            graph.AddConstant(inputs[1] + "_packed", Pack(weight.To(Device::Cpu()).Contiguous()));
-      }
-      fused.inputs.insert(fused.inputs.end(), {packed[inputs[1]], inputs[2]});
+      const Layout layout = ChooseLayout(weight, graph.Is(graph.Producer(op, 0), "Relu"));
+      std::string& name = packed[{inputs[1], layout}];
+      if (name.empty()) name = graph.AddConstant(inputs[1] + "_packed", Pack(weight, layout));
+      fused.inputs.insert(fused.inputs.end(), {name, inputs[2]});
+      layouts.ints.push_back(static_cast<int64_t>(layout));
       ops.push_back(op);
       const int reader = graph.SoleReader(op);
       rectifies.ints.push_back(graph.Is(reader, "Relu"));
@@ -207,8 +239,25 @@ void FuseLayers(Graph& graph) {
     if (ops.empty()) continue;
     fused.outputs = graph.outputs(ops.back());
     fused.args.emplace_back("rectifies", rectifies);
+    fused.args.emplace_back("layouts", layouts);
     // Trying each shorter tail of a chain that cannot be fused would take quadratic time.
     if (!graph.Fuse(ops, fused)) first = ops.back();
+  }
+}
+
+void FuseLayers(Graph& graph) {
+  FuseChains(graph);
+  for (int op = 0; op < graph.size(); ++op) {
+    for (const std::string type : {"FC", "FCTransposed"}) {
+      if (!graph.Is(op, type) || !graph.Is(graph.SoleReader(op), "Relu")) continue;
+      const int relu = graph.SoleReader(op);
+      const Arguments args = graph.args(op);
+      graph.Fuse({op, relu}, {.type = type + "Relu",
+                              .inputs = graph.inputs(op),
+                              .outputs = graph.outputs(relu),
+                              .args = {{"axis", args.Int("axis")}, {"axis_w", args.Int("axis_w")}},
+                              .may_decline = false});
+    }
   }
 }
 
@@ -223,6 +272,7 @@ const Registration kRegistration([](Registry& registry) {
       .Output("output", "")
       .RequiredArg("weight", ArgType::kString, "The first weight's own name.")
       .RequiredArg("rectifies", ArgType::kInts, "Whether a Relu follows each layer.")
+      .RequiredArg("layouts", ArgType::kInts, "Each weight's Layout.")
       .Internal()
       .Shapes(PackedLayersShapes);
 });

@@ -8,6 +8,9 @@
 
 #include "doppio/operators/dense/block_copy.h"
 #include "doppio/operators/dense/gemm_kernels.h"
+#include "doppio/operators/dense/panels.h"
+#include "doppio/operators/dense/rectify.h"
+#include "doppio/operators/dense/skipping_kernel.h"
 #include "doppio/operators/dense/tasks.h"
 
 namespace doppio {
@@ -24,10 +27,6 @@ constexpr int64_t kFewRows = 3 * kTileRows;
 // Longer sums are taken in parts, whose results add up in double.
 constexpr int64_t kMaxFloatDepth = 1 << 15;
 
-const void* Advance(const void* data, DataType dtype, int64_t elements) {
-  return static_cast<const char*>(data) + elements * SizeOf(dtype);
-}
-
 // The step, in whole cache lines and at most `limit`, that cuts `size` into nearly equal parts.
 int64_t EvenStep(int64_t size, int64_t limit) {
   return size <= limit ? size : RoundUp(CeilDiv(size, CeilDiv(size, limit)), 16);
@@ -43,42 +42,31 @@ struct Cuts {
   int64_t Largest() const { return CeilDiv(units(), parts) * unit; }
   // Relative to a part's work, where each part costs as much as `extra` more elements.
   double CostOfACut(double extra) const {
-    return parts < units() ? extra * (parts + 1) / size : INFINITY;
+    return (parts + 1) * least <= units() ? extra * (parts + 1) / size : INFINITY;
   }
 
   int64_t size;
   int64_t unit;
+  int64_t least = 1;  // units in a part
   int64_t parts = 1;
 };
 
-// Copies `depth` by `columns` of `b`, which holds `dtype`, into consecutive panels.
-template <class S>
-void PackPanels(const GemmFactor& b, DataType dtype, const BlockCopies& copies, int64_t depth,
-                int64_t columns, int64_t width, S* panels) {
-  if (const int64_t rest = columns % width; rest > 0 && rest < width / 2) {
-    std::fill_n(panels + (columns - rest) * depth, width * depth, S{0});
+// Whether a quarter or more of `a` is zero, judging by a few runs of elements spread over it.
+bool HasManyZeros(const Gemm& gemm) {
+  constexpr int64_t kRuns = 16, kRun = 32;
+  const int64_t size = gemm.m * gemm.k;
+  if (size < kRuns * kRun) return false;
+  int zeros = 0;
+  for (int64_t run = 0; run < kRuns; ++run) {
+    const float* values =
+        static_cast<const float*>(gemm.a.data) + (size - kRun) / (kRuns - 1) * run;
+    for (int64_t i = 0; i < kRun; ++i) zeros += values[i] == 0;
   }
-  if (b.column_stride != 1) {
-    for (int64_t j = 0; j < columns; j += width) {
-      copies.widen_transposed(panels + j * depth, width,
-                              Advance(b.data, dtype, j * b.column_stride), b.column_stride,
-                              std::min(width, columns - j), depth);
-    }
-    return;
-  }
-  // A few rows at a time, which the prefetcher can follow.
-  constexpr int64_t kRows = 16;
-  for (int64_t k = 0; k < depth; k += kRows) {
-    for (int64_t j = 0; j < columns; j += width) {
-      copies.widen(panels + j * depth + k * width, width,
-                   Advance(b.data, dtype, k * b.row_stride + j), b.row_stride,
-                   std::min(kRows, depth - k), std::min(width, columns - j));
-    }
-  }
+  return 4 * zeros >= kRuns * kRun;
 }
 
 // A product in float or double, except that `b` may hold a 16-bit type. The method and the steps in
-// depth, which decide the rounding, follow from the shapes alone.
+// depth, which decide the rounding, do not depend on the thread count.
 template <class S>
 class BlockedProduct {
  public:
@@ -90,9 +78,11 @@ class BlockedProduct {
         width_(2 * kernels_.lanes),
         method_(ChooseMethod()),
         // Far apart, the columns of a transposed matrix would share a few sets of the cache.
-        packs_left_(gemm.a.row_stride == 1 && gemm.m > kTileRows && gemm.k > 1 &&
-                    gemm.k * gemm.a.column_stride * kSize > kSmallFactorBytes &&
-                    gemm.a.column_stride > width_),
+        packs_left_(method_ == Method::kSkip
+                        ? gemm.a.column_stride != 1
+                        : gemm.a.row_stride == 1 && gemm.m > kTileRows && gemm.k > 1 &&
+                              gemm.k * gemm.a.column_stride * kSize > kSmallFactorBytes &&
+                              gemm.a.column_stride > width_),
         depth_step_(ChooseDepthStep()) {}
 
   void Run() const {
@@ -101,13 +91,15 @@ class BlockedProduct {
     const double cycles = 1.0 * gemm_.batch * std::max<int64_t>(m, 4) * n * (k + 4) / width_;
     const int workers = WorkersFor(cycles);
     Cuts rows = {m, kTileRows};
-    Cuts columns = {n, width_};
+    Cuts columns = {n, width_, method_ == Method::kSkip ? 4 : 1};
     Cut(workers, rows, columns);
     const int64_t parts = rows.parts * columns.parts;
     const int64_t items = workers == 1 ? gemm_.batch : CeilDiv(gemm_.batch, 8 * workers);
 
-    const int64_t left_size = packs_left_ ? kLeftBlockRows * LeftStride() : 0;
-    const int64_t packed_columns = method_ == Method::kPack ? columns.Largest() : width_;
+    const int64_t left_size = packs_left_ ? kLeftBlockRows * OddLines<S>(depth_step_) : 0;
+    const int64_t packed_columns = method_ == Method::kSkip   ? OddLines<S>(columns.Largest())
+                                   : method_ == Method::kPack ? columns.Largest()
+                                                              : width_;
     const int64_t right_size = method_ == Method::kDots ? 0 : depth_step_ * packed_columns;
     const auto run_task = [&](int64_t task, void* buffer) {
       const int64_t i = task % parts / columns.parts;
@@ -133,6 +125,7 @@ class BlockedProduct {
     kDots,     // dot products, with both factors where they are
     kInPlace,  // the panel kernel, with the right factor where it is
     kPack,     // the panel kernel, on a copy of each block of the right factor
+    kSkip,     // the kernel that skips the left factor's zeros, on such a copy
   };
 
   // A rectangle of one result of the batch, and the memory to compute it with.
@@ -155,6 +148,10 @@ class BlockedProduct {
       if (m <= std::clamp<int64_t>(k / 8, 2, 28)) return Method::kDots;
       if (n < kernels_.lanes && k >= 4 * kernels_.lanes) return Method::kDots;
     }
+    if (std::is_same_v<S, float> && gemm_.batch == 1 && m > kFewRows && SuitsSkipping(n, k) &&
+        HasManyZeros(gemm_)) {
+      return Method::kSkip;
+    }
     const bool few_reads = m <= kFewRows || k * n * kSize <= kSmallFactorBytes;
     const bool readable = gemm_.b.column_stride == 1 && b_type_ == kDataTypeOf<S>;
     return few_reads && readable ? Method::kInPlace : Method::kPack;
@@ -168,20 +165,26 @@ class BlockedProduct {
       // more rounding of the result.
       return std::clamp<int64_t>(gemm_.k / 512, gemm_.m <= 2 ? 8 : 32, 512);
     }
+    if (method_ == Method::kSkip) {
+      // While the result fits in the cache, so should the copy.
+      return std::min<int64_t>(gemm_.k, packs_left_ || gemm_.m <= 2 * kSkippingRows ? 128 : 512);
+    }
     return EvenStep(gemm_.k, packs_left_ ? 128 : 512);
   }
 
   // Cuts the result into parts whose right block fits in the cache, and then until the workers get
   // equal shares.
   void Cut(int workers, Cuts& rows, Cuts& columns) const {
-    if (method_ == Method::kPack || gemm_.m > kFewRows) {
+    if (method_ == Method::kSkip) {
+      columns.parts = CeilDiv<int64_t>(gemm_.n, 512);
+    } else if (method_ == Method::kPack || gemm_.m > kFewRows) {
       const int64_t panels = kRightBlockBytes / kSize / depth_step_ / width_;
       columns.parts = CeilDiv(columns.units(), std::max<int64_t>(1, panels));
     }
     // What a part costs beyond its arithmetic, as if it had this many more rows or columns. It
     // reads or packs the right factor again, and the left one; and it may share cache lines of the
     // result.
-    const double extra_rows = method_ == Method::kPack ? 10 : 3;
+    const double extra_rows = method_ == Method::kSkip ? 16 : method_ == Method::kPack ? 10 : 3;
     const double extra_columns = (packs_left_ ? 12 : 3) + 2000.0 / depth_step_;
     while (workers > 1) {
       const int64_t tasks = gemm_.batch * rows.parts * columns.parts;
@@ -195,20 +198,18 @@ class BlockedProduct {
     }
   }
 
-  // An odd number of cache lines.
-  int64_t LeftStride() const { return RoundUp(depth_step_, 128 / kSize) + 64 / kSize; }
-
   void Multiply(Part part) const {
     const int64_t rest = part.columns & (width_ - 1);
-    if (method_ != Method::kInPlace || rest == 0 || rest >= kernels_.lanes) {
-      return Multiply(part, method_);
-    }
-    // Columns that do not fill a vector need padding.
+    const bool is_small = gemm_.m * gemm_.k * kSize <= kSmallFactorBytes;
+    const bool splits = method_ == Method::kInPlace || (method_ == Method::kPack && is_small);
+    if (!splits || rest == 0 || rest >= kernels_.lanes) return Multiply(part, method_);
+    // Columns that do not fill a vector need padding, unless some can be computed again with them.
+    if (part.columns == rest) return Multiply(part, Method::kPack);
     part.columns -= rest;
-    if (part.columns > 0) Multiply(part, Method::kInPlace);
-    part.column += part.columns;
-    part.columns = rest;
-    Multiply(part, Method::kPack);
+    Multiply(part, method_);
+    part.column += part.columns + rest - kernels_.lanes;
+    part.columns = kernels_.lanes;
+    Multiply(part, method_);
   }
 
   void Multiply(const Part& part, Method method) const {
@@ -234,37 +235,40 @@ class BlockedProduct {
                             .addend = k == 0 ? bias : out,
                             .addend_stride = k == 0 ? 0 : gemm_.n,
                             .out = out,
-                            .out_stride = gemm_.n};
-      if (method == Method::kPack) {
+                            .out_stride = gemm_.n,
+                            .rectify = gemm_.rectify && k + depth == gemm_.k};
+      if (method == Method::kPack || method == Method::kSkip) {
+        const int64_t width = method == Method::kSkip ? OddLines<S>(part.columns) : width_;
         PackPanels({block.right, b.row_stride, b.column_stride}, b_type_, b_copies_, depth,
-                   part.columns, width_, part.right_buffer);
+                   part.columns, width, part.right_buffer);
         block.right = part.right_buffer;
-        block.right_depth_stride = width_;
-        block.right_column_stride = depth;
+        block.right_depth_stride = width;
+        block.right_column_stride = method == Method::kSkip ? 1 : depth;
       }
-      if (method == Method::kDots) {
-        kernels_.dots(block);
-      } else if (packs_left_) {
-        MultiplyPackingLeft(block, part.left_buffer);
-      } else {
-        kernels_.panels(block);
+      if (method != Method::kSkip) {
+        WithLeft(block, part, method == Method::kDots ? kernels_.dots : kernels_.panels);
+      } else if constexpr (std::is_same_v<S, float>) {
+        const bool finite =
+            AllFinite(part.right_buffer, block.right_depth_stride, depth, part.columns);
+        WithLeft(block, part, [&](const auto& rows) { MultiplySkippingZeros(rows, finite); });
       }
     }
   }
 
-  void MultiplyPackingLeft(const GemmBlock<S>& whole, S* buffer) const {
+  // Calls `kernel` on the block, or on its rows in turn as they are turned around.
+  template <class Kernel>
+  void WithLeft(const GemmBlock<S>& whole, const Part& part, const Kernel& kernel) const {
+    if (!packs_left_) return kernel(whole);
     const BlockCopy transpose = BlockCopiesFor(kDataTypeOf<S>).widen_transposed;
-    GemmBlock<S> block = whole;
-    block.left = buffer;
-    block.left_row_stride = LeftStride();
-    block.left_depth_stride = 1;
-    for (int64_t i = 0; i < whole.rows; i += kLeftBlockRows) {
-      block.rows = std::min(kLeftBlockRows, whole.rows - i);
-      block.addend = whole.addend ? whole.addend + i * whole.addend_stride : nullptr;
-      block.out = whole.out + i * whole.out_stride;
-      transpose(buffer, block.left_row_stride, whole.left + i, whole.left_depth_stride, whole.depth,
-                block.rows);
-      kernels_.panels(block);
+    const int64_t step = RoundUp(CeilDiv(whole.rows, CeilDiv(whole.rows, kLeftBlockRows)), 24);
+    for (int64_t i = 0; i < whole.rows; i += step) {
+      GemmBlock<S> block = whole.Rows(i, std::min(i + step, whole.rows));
+      transpose(part.left_buffer, OddLines<S>(depth_step_), block.left, whole.left_depth_stride,
+                whole.depth, block.rows);
+      block.left = part.left_buffer;
+      block.left_row_stride = OddLines<S>(depth_step_);
+      block.left_depth_stride = 1;
+      kernel(block);
     }
   }
 
@@ -355,8 +359,15 @@ void FillWithBias(const Gemm& gemm) {
 
 }  // namespace
 
-void RunGemm(CPUContext& /*context*/, const Gemm& given, Scratch& scratch) {
+void RunGemm(CPUContext& context, const Gemm& given, Scratch& scratch) {
   if (given.batch == 0 || given.m == 0 || given.n == 0) return;
+  if (given.rectify && (given.n == 1 || given.k == 0 || given.k > kMaxFloatDepth)) {
+    // The last step of these is not a kernel's.
+    Gemm plain = given;
+    plain.rectify = false;
+    RunGemm(context, plain, scratch);
+    return RectifyResult(context, given);
+  }
   if (given.k == 0) return FillWithBias(given);
 
   // Vectors run along rows of the result, so a single column is computed as a row. Its bias then

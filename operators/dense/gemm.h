@@ -39,10 +39,12 @@ struct Gemm {
   void* c = nullptr;
   int64_t batch = 1;
   int64_t c_batch_stride = 0;
+  // Whether Relu is applied to c. Not for batches.
+  bool rectify = false;
 };
 
-// On the CPU the bits of the result depend on the shapes and the instruction set, but not on the
-// thread count. `scratch` is for 16-bit floats and very long sums.
+// On the CPU the order of a sum depends on the shapes, the instruction set and the share of zeros
+// in `a`, but not on the thread count. `scratch` is for 16-bit floats and very long sums.
 void RunGemm(CPUContext& context, const Gemm& gemm, Scratch& scratch);
 void RunGemm(CUDAContext& context, const Gemm& gemm, Scratch& scratch);
 

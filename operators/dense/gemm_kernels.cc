@@ -6,10 +6,7 @@
 #define HWY_TARGET_INCLUDE "operators/dense/gemm_kernels.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/core/simd-inl.h"
-
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define UNROLLED _Pragma("GCC unroll 8")
+#include "doppio/operators/dense/kernels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::HWY_NAMESPACE {
@@ -23,7 +20,7 @@ constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<S>());
 
 template <class V, class S>
 HWY_INLINE V Activated(V sum, const GemmBlock<S>& block) {
-  return block.rectify ? hn::IfThenZeroElse(sum <= Like(sum, 0), sum) : sum;
+  return block.rectify ? Rectified(sum) : sum;
 }
 
 // Stores the first `count` lanes of `sum` + addend at (row, column).
@@ -120,31 +117,13 @@ void Panels(const GemmBlock<S>& block) {
 
 constexpr int kDotColumns = 4;
 
-// The sum of a vector's 16-byte blocks.
-template <class D>
-HWY_INLINE auto SumOfBlocks(D /*d*/, hn::Vec<D> v) {
-  if constexpr (D().MaxBytes() == 16) {
-    return v;
-  } else {
-    constexpr hn::Half<D> half;
-    return SumOfBlocks(half, hn::LowerHalf(half, v) + hn::UpperHalf(half, v));
-  }
-}
-
-// Adds the halves of each block of `a`, and of `b`, and interleaves the two results.
-template <class D>
-HWY_INLINE hn::Vec<D> FoldPair(D d, hn::Vec<D> a, hn::Vec<D> b) {
-  return hn::InterleaveLower(d, a, b) + hn::InterleaveUpper(d, a, b);
-}
-
 // Stores the totals of the first `count` of `sums`, plus the addend, from (row, column) on.
 template <class D, class S>
 HWY_INLINE void FinishDots(D d, const hn::Vec<D> (&sums)[kDotColumns], const GemmBlock<S>& block,
                            int64_t row, int64_t column, int64_t count) {
   constexpr hn::Full128<S> narrow;
   if constexpr (std::is_same_v<S, float>) {
-    auto totals =
-        SumOfBlocks(d, FoldPair(d, FoldPair(d, sums[0], sums[2]), FoldPair(d, sums[1], sums[3])));
+    auto totals = TotalsOfFour(d, sums[0], sums[1], sums[2], sums[3]);
     if (count < kDotColumns) return FinishPart(narrow, totals, block, row, column, count);
     if (block.addend) {
       totals += hn::LoadU(narrow, block.addend + row * block.addend_stride + column);

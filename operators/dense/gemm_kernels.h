@@ -10,6 +10,25 @@ namespace doppio {
 // out = left * right + addend, in float or double. Strides are in elements.
 template <class S>
 struct GemmBlock {
+  GemmBlock Rows(int64_t begin, int64_t end) const {
+    GemmBlock part = *this;
+    part.rows = end - begin;
+    part.left += begin * left_row_stride;
+    if (addend) part.addend += begin * addend_stride;
+    part.out += begin * out_stride;
+    return part;
+  }
+
+  // For a right factor that holds S.
+  GemmBlock Columns(int64_t begin, int64_t end) const {
+    GemmBlock part = *this;
+    part.columns = end - begin;
+    part.right = static_cast<const S*>(right) + begin * right_column_stride;
+    if (addend) part.addend += begin;
+    part.out += begin;
+    return part;
+  }
+
   int64_t rows;
   int64_t columns;
   int64_t depth;

@@ -216,6 +216,12 @@ void DefineLayer(Registry& registry, const std::string& name, const char* doc) {
       .Shapes(FCShapes<kKind>)
       .Gradient(makers::Layer(name + "Gradient"));
 
+  LayerPorts(registry.Define<ProductOp<CPUContext, kKind, true>>(name + "Relu"), kKind)
+      .Input("bias", "")
+      .Output("output", "")
+      .Internal()
+      .Shapes(FCShapes<kKind>);
+
   LayerPorts(registry.Define<FCGradientOp<CPUContext, kKind>>(name + "Gradient"), kKind)
       .Doc(Format("The gradients of {}.", name))
       .Input("output gradient", "Shaped like the layer's output.")

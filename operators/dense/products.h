@@ -57,8 +57,8 @@ class Flattening {
   bool trans_b_;
 };
 
-// FC, FCTransposed and MatMul.
-template <class Context, ProductKind kKind>
+// FC, FCTransposed and MatMul, and the first two with the Relu that follows them.
+template <class Context, ProductKind kKind, bool kRectifies = false>
 class ProductOp final : public Operator<Context> {
  public:
   explicit ProductOp(const Arguments& args) : flattening_(kKind, args) {}
@@ -70,6 +70,7 @@ class ProductOp final : public Operator<Context> {
   void Run(const Operands& io, Context& context) override {
     Gemm gemm = shapes_.ToGemm(io);
     if (kKind != ProductKind::kMatMul) gemm.bias = io.input(2).raw_data();
+    gemm.rectify = kRectifies;
     RunGemm(context, gemm, scratch_);
   }
 

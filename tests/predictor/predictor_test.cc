@@ -139,7 +139,7 @@ TEST_P(Predictors, GiveDlrmsResultsAsWrittenAtAnySize) {
   });
 }
 
-TEST(Predictor, FusesDlrmIntoSixOperatorsWhoseBitsIgnoreTheThreadCount) {
+TEST(Predictor, FusesDlrmIntoFiveOperatorsWhoseBitsIgnoreTheThreadCount) {
   Random random(2);
   const Predictor predictor = Dlrm(random, 64, 700).Make(true);
   for (const int64_t batch : {1, 20, 301}) {
@@ -147,7 +147,7 @@ TEST(Predictor, FusesDlrmIntoSixOperatorsWhoseBitsIgnoreTheThreadCount) {
     const auto run = [&](int threads) {
       const ScopedThreads scope(threads);
       std::vector<Tensor> outputs;
-      EXPECT_EQ(predictor.Profile(request, outputs).size(), 6);
+      EXPECT_EQ(predictor.Profile(request, outputs).size(), 5);
       return outputs[0];
     };
     EXPECT_TRUE(Close(run(3), run(1)));

@@ -80,6 +80,7 @@ TEST_P(Products, MatchAcrossBlocks) {
                                 {200, 1, 70},
                                 {101, 3, 90},
                                 {300, 70, 1},
+                                {60, 41, 132},
                                 {4, 11, 4200},
                                 {1, 1, 40000},
                                 {3, 2, 33000}}) {
@@ -214,6 +215,53 @@ TEST(CpuProducts, HaveTheSameBitsAtAnyThreadCount) {
         EXPECT_EQ(op.AllocationsOfWarmRun(), 0);
       }
     }
+  }
+}
+
+// Half of the values become zero.
+Tensor Rectified(const Tensor& tensor) {
+  std::vector<double> values = Values(tensor);
+  for (double& value : values) value = std::max(value, 0.0);
+  return MakeTensor(tensor.dtype(), tensor.shape(), values);
+}
+
+TEST(CpuProducts, SkipZerosButNotInfinitiesOrNaNs) {
+  Random random(9);
+  const ScopedThreads threads(3);
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t m = trial == 0 ? 200 : random.Int(29, 40);
+    const int64_t n = trial == 1 ? 530 : 21 + 8 * trial + random.Int(0, 7);
+    const int64_t k = trial == 2 ? 530 : random.Int(32, 140);
+    const DataType dtype = trial % 5 == 3 ? kFloat16 : kFloat;
+    Tensor a = Rectified(Whole(random, kFloat, {m, k})), b = Whole(random, kFloat, {k, n});
+    Tensor& spoiled = trial % 3 ? b : a;
+    spoiled.mutable_data<float>()[random.Int(0, spoiled.numel() - 1)] = trial % 4 == 0   ? NAN
+                                                                        : trial % 4 == 1 ? INFINITY
+                                                                                         : 0;
+    const Tensor bias = Whole(random, dtype, {n}), left = a.To(dtype), right = b.To(dtype);
+    const Tensor plain = Reference(left, right), biased = Reference(left, right, bias);
+    ForEachInstructionSet(Device::Cpu(), [&] {
+      EXPECT_TRUE(Close(RunOp({}, "FC", {left, Flip(right), bias}), biased)) << trial;
+      EXPECT_TRUE(Close(RunOp({}, "MatMul", {Flip(left), right}, "trans_a=1"), plain)) << trial;
+    });
+  }
+}
+
+TEST(CpuProducts, SkipZerosWithTheSameBitsAtAnyThreadCount) {
+  Random random(10);
+  const Tensor x = Rectified(random.Uniform(kFloat, {205, 333}));
+  const Tensor dy = Rectified(random.Uniform(kFloat, {205, 150}));
+  Tensor w = random.Uniform(kFloat, {150, 333});
+  w.mutable_data<float>()[1000] = INFINITY;
+  OpRunner op(Device::Cpu(), "FCGradient", "", 3);
+  const std::vector<Tensor> first = op.Run({x, w, dy});
+  EXPECT_TRUE(Close(first[0], Reference(Flip(dy), x), 1e-6));
+  EXPECT_TRUE(Close(first[2], Reference(dy, w), 2e-6));
+  for (const int count : {1, 3, 7}) {
+    const ScopedThreads threads(count);
+    const std::vector<Tensor> got = op.Run({x, w, dy});
+    for (int i = 0; i < 3; ++i) EXPECT_TRUE(Close(got[i], first[i]));
+    EXPECT_EQ(op.AllocationsOfWarmRun(), 0);
   }
 }
 
