@@ -20,6 +20,7 @@ doppio_library(
 doppio_cuda_library(
     name = "dense",
     srcs = glob(["*.cu"]),
+    hdrs = glob(["*.cuh"]),
     cublas = True,
     cuda_deps = [
         "//core/cuda:runtime",

@@ -1,73 +1,112 @@
-// Matrix products through cuBLAS.
+// Matrix products on a GPU. A small layer is one kernel, with its bias and Relu, as a launch takes
+// about as long as its arithmetic. All else goes to cuBLAS.
 
-#include <cublas_v2.h>
-
-#include <memory>
-#include <type_traits>
-#include <vector>
+#include <algorithm>
 
 #include "doppio/core/cuda/launch.cuh"
 #include "doppio/core/registry.h"
+#include "doppio/operators/dense/cublas.cuh"
 #include "doppio/operators/dense/products.h"
+#include "doppio/operators/dense/rectify.h"
 
 namespace doppio {
 namespace {
 
-void CheckCublas(cublasStatus_t status, const char* doing) {
-  DOPPIO_ENFORCE(status == CUBLAS_STATUS_SUCCESS, "cuBLAS failed while {}: {}", doing,
-                 cublasGetStatusString(status));
+// Relu keeps NaN, which fmaxf would not.
+__device__ float Activated(float value, bool rectify) { return rectify && value < 0 ? 0 : value; }
+
+// Each warp takes the dot products of kRows rows with kColumns columns, of which there are 1 or 32,
+// while its lanes stride along the depth in packets of kWidth.
+template <int kRows, int kColumns, int kWidth>
+__global__ void SmallLayerKernel(Gemm gemm) {
+  using Floats = Packet<float, kWidth>;
+  constexpr int kSums = kRows * kColumns;
+  const int m = gemm.m, n = gemm.n, packets = gemm.k / kWidth;
+  const int warp = GlobalThread() / kWarpSize, lane = threadIdx.x % kWarpSize;
+  const int row = warp / CeilDiv(n, kColumns) * kRows;
+  const int column = warp % CeilDiv(n, kColumns) * kColumns;
+  // Rows and columns beyond the edge repeat the last.
+  const auto line = [](const GemmFactor& factor, int64_t stride, int index, int count) {
+    return reinterpret_cast<const Floats*>(static_cast<const float*>(factor.data) +
+                                           (index < count ? index : count - 1) * stride);
+  };
+
+  float sums[kSums] = {};
+#pragma unroll(kSums == 1 ? 4 : 1)
+  for (int k = lane; k < packets; k += kWarpSize) {
+    Floats b[kColumns];
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) b[c] = line(gemm.b, gemm.b.column_stride, column + c, n)[k];
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      const Floats a = line(gemm.a, gemm.a.row_stride, row + r, m)[k];
+#pragma unroll
+      for (int i = 0; i < kColumns * kWidth; ++i) {
+        sums[r * kColumns + i / kWidth] += a.at[i % kWidth] * b[i / kWidth].at[i % kWidth];
+      }
+    }
+  }
+
+  if constexpr (kSums == 1) {
+    sums[0] = GroupReduce(sums[0], kWarpSize, [](float a, float b) { return a + b; });
+  } else {
+    // Each step halves the sums that a lane holds, until lane i has the whole of sum i.
+#pragma unroll
+    for (int half = kSums / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int i = 0; i < kSums / 2; ++i) {
+        if (i >= half) continue;
+        const float low = sums[i], high = sums[i + half];
+        const bool upper = lane & half;
+        sums[i] = (upper ? high : low) + __shfl_xor_sync(kFullWarp, upper ? low : high, half);
+      }
+    }
+  }
+  const int i = row + lane / kColumns, j = column + lane % kColumns;
+  if (lane >= kSums || i >= m || j >= n) return;
+  const float bias = gemm.bias ? static_cast<const float*>(gemm.bias)[j] : 0;
+  static_cast<float*>(gemm.c)[i * n + j] = Activated(sums[0] + bias, gemm.rectify);
 }
 
-struct DestroyHandle {
-  void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
+bool IsSmallLayer(const Gemm& gemm) {
+  // A warp spends as long on adding up its lanes as on a depth of about 128.
+  return gemm.dtype == DataType::kFloat && gemm.batch == 1 && gemm.a.column_stride == 1 &&
+         gemm.b.row_stride == 1 && gemm.k <= 4096 &&
+         gemm.m * gemm.n <= (1 << 26) / std::max<int64_t>(gemm.k, 128);
+}
+
+template <int kRows, int kColumns>
+void LaunchSmallLayer(Device device, const Gemm& gemm) {
+  constexpr int kWarps = 4;
+  const int64_t warps = CeilDiv(gemm.m, kRows) * CeilDiv(gemm.n, kColumns);
+  const bool wide = CommonAlignment(gemm.a.data, gemm.b.data, 4 * gemm.a.row_stride,
+                                    4 * gemm.b.column_stride, 4 * gemm.k) == 16;
+  Launch(device, {static_cast<unsigned>(CeilDiv(warps, kWarps)), kWarps * kWarpSize},
+         wide ? SmallLayerKernel<kRows, kColumns, 4> : SmallLayerKernel<kRows, kColumns, 1>, gemm);
+}
+
+template <int kWidth>
+struct AddBiasAndRectify {
+  __device__ void operator()(int64_t i) const {
+    Packet<float, kWidth> values = c[i];
+    const Packet<float, kWidth> shifts = bias[i % width];
+#pragma unroll
+    for (int j = 0; j < kWidth; ++j) values.at[j] = Activated(values.at[j] + shifts.at[j], true);
+    c[i] = values;
+  }
+
+  Packet<float, kWidth>* c;
+  const Packet<float, kWidth>* bias;
+  int64_t width;
 };
 
-// Makes `device` current, and returns this thread's handle on its stream.
-cublasHandle_t UseCublas(Device device) {
-  using Handle = std::unique_ptr<std::remove_pointer_t<cublasHandle_t>, DestroyHandle>;
-  thread_local std::vector<Handle> handles;
-  const cudaStream_t stream = UseDevice(device);
-  if (handles.size() <= device.index) handles.resize(device.index + 1);
-  if (!handles[device.index]) {
-    cublasHandle_t made = nullptr;
-    CheckCublas(cublasCreate(&made), "making a handle");
-    Handle handle(made);
-    CheckCublas(cublasSetStream(made, stream), "choosing a stream");
-    // The default mode does not round float to TF32. The flag keeps partial sums of 16-bit
-    // products in float.
-    const auto mode = static_cast<cublasMath_t>(CUBLAS_DEFAULT_MATH |
-                                                CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    CheckCublas(cublasSetMathMode(made, mode), "choosing the precision");
-    handles[device.index] = std::move(handle);
-  }
-  return handles[device.index].get();
+template <int kWidth>
+void FinishLayer(CUDAContext& context, const Gemm& gemm) {
+  using Floats = Packet<float, kWidth>;
+  ForEachIndex(context, gemm.m * gemm.n / kWidth, sizeof(Floats),
+               AddBiasAndRectify<kWidth>{static_cast<Floats*>(gemm.c),
+                                         static_cast<const Floats*>(gemm.bias), gemm.n / kWidth});
 }
-
-cudaDataType CudaType(DataType dtype) {
-  switch (dtype) {
-    case DataType::kFloat16:
-      return CUDA_R_16F;
-    case DataType::kBFloat16:
-      return CUDA_R_16BF;
-    case DataType::kDouble:
-      return CUDA_R_64F;
-    default:
-      return CUDA_R_32F;
-  }
-}
-
-// The transpose of a factor, in the column-major terms of cuBLAS.
-struct ColumnMajor {
-  ColumnMajor(const GemmFactor& factor, int64_t columns) {
-    // Both strides of a vector may be 1, and only one of them is then a valid leading dimension.
-    const bool has_rows = factor.column_stride == 1 && factor.row_stride >= columns;
-    operation = has_rows ? CUBLAS_OP_N : CUBLAS_OP_T;
-    leading = has_rows ? factor.row_stride : factor.column_stride;
-  }
-
-  cublasOperation_t operation;
-  int64_t leading;
-};
 
 template <class Word>
 struct RepeatRow {
@@ -98,6 +137,8 @@ const Registration kRegistration([](Registry& registry) {
   using enum ProductKind;
   registry.ImplementCuda<ProductOp<CUDAContext, kFC>>("FC");
   registry.ImplementCuda<ProductOp<CUDAContext, kFCTransposed>>("FCTransposed");
+  registry.ImplementCuda<ProductOp<CUDAContext, kFC, true>>("FCRelu");
+  registry.ImplementCuda<ProductOp<CUDAContext, kFCTransposed, true>>("FCTransposedRelu");
   registry.ImplementCuda<ProductOp<CUDAContext, kMatMul>>("MatMul");
   registry.ImplementCuda<FCGradientOp<CUDAContext, kFC>>("FCGradient");
   registry.ImplementCuda<FCGradientOp<CUDAContext, kFCTransposed>>("FCTransposedGradient");
@@ -109,34 +150,25 @@ const Registration kRegistration([](Registry& registry) {
 
 void RunGemm(CUDAContext& context, const Gemm& gemm, Scratch& /*scratch*/) {
   if (gemm.batch == 0 || gemm.m == 0 || gemm.n == 0) return;
-  if (gemm.bias) FillWithBias(context, gemm);
-  if (gemm.k == 0) {
-    const int64_t size = SizeOf(gemm.dtype);
-    for (int64_t item = 0; !gemm.bias && item < gemm.batch; ++item) {
-      ZeroBytes(static_cast<char*>(gemm.c) + item * gemm.c_batch_stride * size, context.device(),
-                gemm.m * gemm.n * size);
-    }
-    return;
+  const Device device = context.device();
+  if (IsSmallLayer(gemm)) {
+    // While there are few results, each gets a warp.
+    return gemm.m * gemm.n <= 2048 ? LaunchSmallLayer<1, 1>(device, gemm)
+                                   : LaunchSmallLayer<8, 4>(device, gemm);
   }
-
-  // The scale factors have the type of the computation. With a beta of 0, c is not read.
-  static constexpr float kFloats[] = {0, 1};
-  static constexpr double kDoubles[] = {0, 1};
-  const bool is_double = gemm.dtype == DataType::kDouble;
-  const auto scale = [&](bool one) -> const void* {
-    return is_double ? static_cast<const void*>(kDoubles + one) : kFloats + one;
-  };
-  const cudaDataType type = CudaType(gemm.dtype);
-  // A row-major c = a * b is the column-major transpose(c) = transpose(b) * transpose(a).
-  const ColumnMajor a(gemm.a, gemm.k);
-  const ColumnMajor b(gemm.b, gemm.n);
-  CheckCublas(cublasGemmStridedBatchedEx_64(
-                  UseCublas(context.device()), b.operation, a.operation, gemm.n, gemm.m, gemm.k,
-                  scale(true), gemm.b.data, type, b.leading, gemm.b.batch_stride, gemm.a.data, type,
-                  a.leading, gemm.a.batch_stride, scale(gemm.bias != nullptr), gemm.c, type, gemm.n,
-                  gemm.c_batch_stride, gemm.batch,
-                  is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-              "multiplying matrices");
+  if (gemm.dtype == DataType::kFloat && gemm.bias && gemm.rectify && gemm.k > 0) {
+    MultiplyWithCublas(device, gemm, false);
+    return CommonAlignment(gemm.c, gemm.bias, 4 * gemm.n) == 16 ? FinishLayer<4>(context, gemm)
+                                                                : FinishLayer<1>(context, gemm);
+  }
+  if (gemm.bias) FillWithBias(context, gemm);
+  if (gemm.k > 0) MultiplyWithCublas(device, gemm, gemm.bias != nullptr);
+  const int64_t size = SizeOf(gemm.dtype);
+  for (int64_t item = 0; gemm.k == 0 && !gemm.bias && item < gemm.batch; ++item) {
+    ZeroBytes(static_cast<char*>(gemm.c) + item * gemm.c_batch_stride * size, device,
+              gemm.m * gemm.n * size);
+  }
+  if (gemm.rectify) RectifyResult(context, gemm);
 }
 
 }  // namespace doppio

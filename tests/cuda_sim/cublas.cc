@@ -11,6 +11,7 @@
 struct cublasContext {
   int device = 0;
   cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
 };
 
 namespace {
@@ -53,11 +54,13 @@ struct Product {
 };
 
 template <class T>
-void Enqueue(cudaStream_t stream, const Product& product, const void* alpha, const void* beta) {
+void Enqueue(const cublasContext& handle, const Product& product, const void* alpha,
+             const void* beta) {
   using S = doppio::ComputeType<T>;
   const S scale = *static_cast<const S*>(alpha);
   const S keep = *static_cast<const S*>(beta);
-  cuda_sim::Enqueue(stream, [product, scale, keep] {
+  cuda_sim::Enqueue(handle.stream, [product, scale, keep, workspace = handle.workspace] {
+    cuda_sim::Access(workspace, 1, true);  // so that two streams that share it race
     const auto& [a, b, c, batch] = product;
     for (int64_t item = 0; item < batch; ++item) {
       a.Declare<T>(item, false);
@@ -120,6 +123,14 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
   handle->stream = stream;
+  handle->workspace = nullptr;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (reinterpret_cast<uintptr_t>(workspace) % 256 != 0) return CUBLAS_STATUS_INVALID_VALUE;
+  handle->workspace = bytes > 0 ? workspace : nullptr;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -135,6 +146,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     cublasComputeType_t compute_type, cublasGemmAlgo_t /*algorithm*/) {
   if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
   Require(handle->stream != nullptr, "the handle is on the default stream");
+  Require(handle->workspace != nullptr, "the handle has no workspace, and so may allocate one");
   Require(handle->device == CurrentDevice(), "the handle belongs to another device");
   const Product product = {{a, a_op, m, k, lda, a_stride},
                            {b, b_op, k, n, ldb, b_stride},
@@ -152,6 +164,6 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
                        : c_type == CUDA_R_32F ? Enqueue<float>
                        : c_type == CUDA_R_16F ? Enqueue<doppio::Half>
                                               : Enqueue<doppio::BFloat16>;
-  enqueue(handle->stream, product, alpha, beta);
+  enqueue(*handle, product, alpha, beta);
   return CUBLAS_STATUS_SUCCESS;
 }

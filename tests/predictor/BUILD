@@ -25,3 +25,10 @@ cc_test(
         "//tests/support",
     ],
 )
+
+doppio_test(
+    name = "dense_fusions_test",
+    srcs = ["dense_fusions_test.cc"],
+    cuda_deps = ["//operators"],
+    deps = ["//operators"],
+)

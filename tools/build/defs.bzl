@@ -69,7 +69,8 @@ def doppio_cuda_library(
         **kwargs):
     """Builds .cu files twice: `name`_cuda with nvcc, and `name`_sim for the simulator.
 
-    `deps` are ordinary libraries. `cuda_deps` are names given to this macro.
+    `deps` are ordinary libraries. `cuda_deps` are names given to this macro. `cublas` links the
+    simulator's stand-in for cuBLAS; the real one is loaded at run time.
     """
     headers = name + "_cuh"
     doppio_library(name = headers, hdrs = hdrs, deps = deps + _suffixed(cuda_deps, "_cuh"), **kwargs)
@@ -85,8 +86,7 @@ def doppio_cuda_library(
         srcs = [name + "_objects"] if srcs else [],
         linkstatic = True,
         target_compatible_with = only_with(_CUDA),
-        deps = [headers] + _suffixed(cuda_deps, "_cuda") +
-               if_cuda(["@cuda//:runtime"] + (["@cuda//:cublas"] if cublas else [])),
+        deps = [headers] + _suffixed(cuda_deps, "_cuda") + if_cuda(["@cuda//:runtime"]),
         alwayslink = True,
         **kwargs
     )

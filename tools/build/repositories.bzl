@@ -94,7 +94,6 @@ def _cuda(ctx):
         _PUBLIC,
         'exports_files(["nvcc"])\n',
         library % ("runtime", search + ["-lcudart_static", "-ldl", "-lrt"]),
-        library % ("cublas", search + ["-lcublas"]),
     ]))
 
 cuda = repository_rule(_cuda)

@@ -28,7 +28,9 @@ const char* cublasGetStatusString(cublasStatus_t status);
 // A handle belongs to the device that is current when it is made.
 cublasStatus_t cublasCreate(cublasHandle_t* handle);
 cublasStatus_t cublasDestroy(cublasHandle_t handle);
+// Also resets the workspace.
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream);
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes);
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode);
 
 // c = alpha * op(a) * op(b) + beta * c for each of a batch of column-major matrices. `alpha` and
