@@ -23,6 +23,8 @@ struct OperatorCase {
   int num_outputs = 1;
   // Tells apart several cases of one operator.
   std::string variant = "";
+  // How many of the first outputs overwrite the inputs at their positions.
+  int num_in_place = 0;
 };
 
 // Each file in cases/ adds its family's: const bool kAdded = AddOperatorCases({...});
