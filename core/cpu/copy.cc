@@ -1,6 +1,8 @@
 #include "doppio/core/cpu/copy.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "doppio/utils/host_device.h"
 #include "doppio/utils/thread_pool.h"
@@ -18,15 +20,17 @@ namespace {
 
 constexpr int64_t kTileBytes = 16 << 10;
 
+using TileKernel = void (*)(const CopyTile&);
+
 // A kernel, and the tile that suits it. The tile's third size follows from these two.
 struct Tiling {
-  void (*kernel)(const CopyTile&);
+  TileKernel kernel;
   int64_t a;
   int64_t b;
 };
 
 // A tile that takes up to `run` of `a`, or more if `b` is too short to fill it.
-Tiling Balanced(void (*kernel)(const CopyTile&), int64_t unit, int64_t run, CopyDim a, CopyDim b) {
+Tiling Balanced(TileKernel kernel, int64_t unit, int64_t run, CopyDim a, CopyDim b) {
   const int64_t units = kTileBytes / unit;
   const int64_t rows = std::min(b.size, CeilDiv(units, std::min(a.size, run)));
   return {kernel, std::max(run, units / rows), rows};
@@ -60,7 +64,129 @@ Tiling TilingForLanes(CopyDim a, CopyDim b, int64_t total) {
           2 * kCacheLine / kUnit * CeilDiv(kColumns / 4, b.size), kColumns};
 }
 
-Tiling ChooseTiling(int64_t unit, CopyDim a, CopyDim b, int64_t total) {
+// Narrower instruction sets cannot shuffle bytes, or gain little by it.
+#if HWY_MAX_BYTES < 32 || HWY_HAVE_SCALABLE
+
+TileKernel ShuffleKernel(int64_t, CopyDim, CopyDim, CopyDim) { return nullptr; }
+
+#else
+
+// For transposes with a side shorter than a square's, such as the three channels of an image. A
+// tile is cut into equal blocks. On each side a block is a few windows of kSquare bytes, and each
+// window that is written picks its bytes from those that were read.
+struct ShuffleBlock {
+  // A block spans the short sides, and enough of the next dimension to fill its windows.
+  static ShuffleBlock Of(int64_t unit, int64_t a, int64_t b) {
+    const int64_t side = kSquare / unit;
+    if (a >= side) return {unit, {side, b, 1}, 0};
+    if (b >= side) return {unit, {a, side, 1}, 1};
+    return {unit, {a, b, CeilDiv(side, a * b)}, 2};
+  }
+
+  int64_t bytes() const { return unit * sizes[0] * sizes[1] * sizes[2]; }
+  int64_t windows() const { return CeilDiv(bytes(), kSquare); }
+  // Where a window starts among the block's bytes. The last may overlap the one before it.
+  int64_t Start(int64_t window) const { return std::min(window * kSquare, bytes() - kSquare); }
+
+  // picks[j][i] takes from window i what window j needs of it, and has the top bit set elsewhere.
+  template <int kWindows>
+  void FindPicks(uint8_t (&picks)[kWindows][kWindows][kSquare]) const {
+    const auto [a, b, c] = sizes;
+    uint8_t sources[kWindows * kSquare] = {};
+    uint8_t* next = sources;
+    for (int64_t k = 0; k < c; ++k) {
+      for (int64_t j = 0; j < b; ++j) {
+        for (int64_t i = 0; i < a; ++i) {
+          for (int64_t byte = 0; byte < unit; ++byte) *next++ = ((k * a + i) * b + j) * unit + byte;
+        }
+      }
+    }
+    const hn::Full128<uint8_t> d;
+    for (int j = 0; j < kWindows; ++j) {
+      for (int i = 0; i < kWindows; ++i) {
+        // Only an offset within the window stays below 0x80.
+        const auto offsets = hn::LoadU(d, sources + Start(j)) - hn::Set(d, Start(i));
+        hn::StoreU(hn::SaturatedAdd(offsets, hn::Set(d, 0x70)) & hn::Set(d, 0x8f), d, picks[j][i]);
+      }
+    }
+  }
+
+  int64_t unit;
+  std::array<int64_t, 3> sizes;
+  int along;  // the dimension in which blocks follow each other
+};
+
+template <int kWindows>
+void ShuffleTile(const CopyTile& tile) {
+  const auto [a, b, c] = tile.dims;
+  const ShuffleBlock block = ShuffleBlock::Of(tile.unit, a.size, b.size);
+  alignas(kSquare) uint8_t picks[kWindows][kWindows][kSquare];
+  block.FindPicks(picks);
+  int64_t reads[kWindows], writes[kWindows];
+  for (int i = 0; i < kWindows; ++i) {
+    reads[i] = block.along == 1 ? i * a.from : block.Start(i);
+    writes[i] = block.along == 0 ? i * b.to : block.Start(i);
+  }
+
+  // The two halves of a vector take two blocks. One that would pass the edge moves back.
+  const hn::Full128<uint8_t> half;
+  const hn::FixedTag<uint8_t, 2 * kSquare> d;
+  const CopyDim inner = tile.dims[block.along], outer = block.along == 2 ? CopyDim{} : c;
+  const int64_t step = block.sizes[block.along], last = inner.size - step;
+  const int64_t unit = tile.unit, row_pitch = block.along == 0 ? b.to : a.from;
+  for (int64_t k = 0; k < outer.size; ++k) {
+    // Short rows that are walked side by side hide from the hardware that the next ones follow.
+    const uintptr_t next_rows = block.along == 0
+                                    ? std::bit_cast<uintptr_t>(tile.to) + (k + 1) * outer.to
+                                    : std::bit_cast<uintptr_t>(tile.from) + (k + 1) * outer.from;
+    const auto* from = reinterpret_cast<const uint8_t*>(tile.from + k * outer.from);
+    auto* to = reinterpret_cast<uint8_t*>(tile.to + k * outer.to);
+    for (int64_t next = 0; next < inner.size; next += 2 * step) {
+      const int64_t lower = std::min(next, last), upper = std::min(next + step, last);
+      hn::Vec<decltype(d)> windows[kWindows];
+      HWY_UNROLL(16)
+      for (int i = 0; i < kWindows; ++i) {
+        windows[i] = hn::Combine(d, hn::LoadU(half, from + upper * inner.from + reads[i]),
+                                 hn::LoadU(half, from + lower * inner.from + reads[i]));
+      }
+      const auto write = [&](int j) HWY_ATTR {
+        auto picked = hn::Zero(d);
+        HWY_UNROLL(16)
+        for (int i = 0; i < kWindows; ++i) {
+          picked |= hn::TableLookupBytesOr0(windows[i], hn::LoadDup128(d, picks[j][i]));
+        }
+        hn::StoreU(hn::LowerHalf(half, picked), half, to + lower * inner.to + writes[j]);
+        hn::StoreU(hn::UpperHalf(half, picked), half, to + upper * inner.to + writes[j]);
+        __builtin_prefetch(std::bit_cast<const void*>(next_rows + lower * unit + j * row_pitch));
+      };
+      if constexpr (kWindows <= 4) {
+        HWY_UNROLL(4)
+        for (int j = 0; j < kWindows; ++j) write(j);
+      } else {
+        for (int j = 0; j < kWindows; ++j) write(j);
+      }
+    }
+  }
+}
+
+// The kernel for a transpose of `a` and `b` whose short sides lie densely, or else null.
+TileKernel ShuffleKernel(int64_t unit, CopyDim a, CopyDim b, CopyDim c) {
+  if (a.to != unit || b.from != unit || unit >= kSquare || kSquare % unit != 0) return nullptr;
+  const ShuffleBlock block = ShuffleBlock::Of(unit, a.size, b.size);
+  const int64_t matrix = a.size * b.size * unit;
+  const bool dense = (block.along == 1 || a.from == b.size * unit) &&
+                     (block.along == 0 || b.to == a.size * unit) &&
+                     (block.along < 2 || (c.from == matrix && c.to == matrix));
+  if (!dense || c.size < block.sizes[2] || block.windows() >= kSquare) return nullptr;
+  return []<int... kLess>(int64_t windows, std::integer_sequence<int, kLess...>) {
+    static constexpr TileKernel kKernels[] = {&ShuffleTile<kLess + 1>...};
+    return kKernels[windows - 1];
+  }(block.windows(), std::make_integer_sequence<int, kSquare - 1>());
+}
+
+#endif
+
+Tiling ChooseTiling(int64_t unit, CopyDim a, CopyDim b, CopyDim c, int64_t total) {
   const bool fills = a.from == 0;
   const bool transposes = b.from == unit && b.size * unit >= kSquare;
   if (a.to == unit && a.size * unit >= kSquare && (fills || transposes)) {
@@ -68,6 +194,11 @@ Tiling ChooseTiling(int64_t unit, CopyDim a, CopyDim b, int64_t total) {
     if (unit == 2) return TilingForLanes<uint16_t>(a, b, total);
     if (unit == 4) return TilingForLanes<uint32_t>(a, b, total);
     if (unit == 8) return TilingForLanes<uint64_t>(a, b, total);
+  }
+  if (const auto shuffle = ShuffleKernel(unit, a, b, c)) {
+    const int64_t units = kTileBytes / unit;
+    if (a.size * unit < kSquare) return {shuffle, a.size, units / a.size};
+    return {shuffle, units / b.size, b.size};
   }
   constexpr int64_t kCrossingRun = 32;
   return Balanced(MoveTile, unit, b.from < a.from ? kCrossingRun : kTileBytes / unit, a, b);
@@ -151,7 +282,7 @@ void CopyTiles(char* to, const char* from, int64_t unit, CopyDims dims) {
     const int64_t fastest = dims[1].from > 0 ? std::min(dims[0].from, dims[1].from) : dims[0].from;
     if (dims[d].from > 0 && dims[d].from < fastest) std::swap(dims[1], dims[d]);
   }
-  const Tiling tiling = ChooseTiling(unit, dims[0], dims[1], unit * Count(dims));
+  const Tiling tiling = ChooseTiling(unit, dims[0], dims[1], dims[2], unit * Count(dims));
   const int64_t plane = unit * std::min(tiling.a, dims[0].size) * std::min(tiling.b, dims[1].size);
   const int64_t sizes[] = {tiling.a, tiling.b, CeilDiv(kTileBytes, plane)};
   // The last tile of a dimension takes the remainder too, so that none is too small for its kernel.

@@ -93,6 +93,28 @@ TEST(CpuCopy, StreamsLargeCopies) {
   }
 }
 
+TEST(CpuCopy, TransposesMatricesWithShortSides) {
+  Random random(2);
+  for (int trial = 0; trial < 240; ++trial) {
+    const int64_t unit = 1 << trial % 3, side = 16 / unit;
+    const int64_t longest = trial % 40 < 2 ? 20000 / unit : 40;
+    const int64_t rows = random.Int(2, trial % 4 == 0 ? longest : side - 1);
+    const int64_t columns = random.Int(2, trial % 4 == 1 ? longest : side - 1);
+    const int64_t matrices = random.Int(1, rows * columns < 300 ? 20 : 2);
+    const Dims shape = {matrices, rows, columns, unit};
+    const Tensor from = random.Uniform(DataType::kUInt8, shape, 0, 255);
+    const Tensor want = Transposing(shape, {0, 2, 1, 3}).Forward(from);
+    const int64_t matrix = rows * columns * unit;
+    ForEachInstructionSet(Device::Cpu(), [&] {
+      std::vector<char> to(from.nbytes());
+      CopyStridedOnCpu(
+          to.data(), static_cast<const char*>(from.raw_data()), unit,
+          {{rows, unit, columns * unit}, {columns, rows * unit, unit}, {matrices, matrix, matrix}});
+      EXPECT_EQ(std::memcmp(to.data(), want.raw_data(), to.size()), 0) << ToString(shape);
+    });
+  }
+}
+
 TEST(CpuCopy, CopiesRowsOfEveryLengthAndNothingBetween) {
   ForEachInstructionSet(Device::Cpu(), [] {
     for (int64_t bytes = 0; bytes < 1200; bytes += bytes < 140 ? 1 : 97) {
