@@ -10,22 +10,40 @@ HWY_BEFORE_NAMESPACE();
 namespace doppio::HWY_NAMESPACE {
 namespace {
 
+// From integers to integers, which wrap around.
+template <class D, class V>
+hn::Vec<D> ResizeWhole(D d, V x) {
+  using From = hn::TFromV<V>;
+  using To = hn::TFromD<D>;
+  if constexpr (sizeof(From) == sizeof(To)) {
+    return hn::BitCast(d, x);
+  } else if constexpr (sizeof(From) > sizeof(To)) {
+    return hn::TruncateTo(d, x);
+  } else {
+    using Wide = std::conditional_t<hwy::IsSigned<From>(), hwy::MakeSigned<To>, To>;
+    return hn::BitCast(d, hn::PromoteTo(hn::Rebind<Wide, D>(), x));
+  }
+}
+
 // The vector twin of Convert.
 template <class To>
 struct CastTo {
   template <class V>
   auto operator()(V x) const {
     using From = hn::TFromV<V>;
+    using D = hn::DFromV<V>;
     if constexpr (std::is_same_v<To, bool>) {
       return hn::Not(x == Like(x, 0));
-    } else if constexpr (std::is_same_v<From, uint8_t>) {
-      return (*this)(hn::PromoteTo(hn::Rebind<int32_t, hn::DFromV<V>>(), x));
+    } else if constexpr (!hwy::IsFloat<From>() && !hwy::IsFloat<To>()) {
+      return ResizeWhole(hn::Rebind<To, D>(), x);
+    } else if constexpr (sizeof(From) < 4) {
+      return (*this)(hn::PromoteTo(hn::Rebind<int32_t, D>(), x));
+    } else if constexpr (sizeof(To) < 4) {
+      return hn::DemoteTo(hn::Rebind<To, D>(), CastTo<int32_t>()(x));
     } else {
-      const hn::Rebind<To, hn::DFromV<V>> d;
+      const hn::Rebind<To, D> d;
       // Highway saturates too, but leaves NaN open.
-      if constexpr (hwy::IsFloat<From>() && !hwy::IsFloat<To>()) {
-        x = hn::IfThenZeroElse(hn::IsNaN(x), x);
-      }
+      if constexpr (!hwy::IsFloat<To>()) x = hn::IfThenZeroElse(hn::IsNaN(x), x);
       if constexpr (std::is_same_v<From, To>) {
         return x;
       } else if constexpr (sizeof(From) == sizeof(To)) {
@@ -34,29 +52,38 @@ struct CastTo {
         return hn::PromoteTo(d, x);
       } else if constexpr (hwy::IsFloat<From>()) {
         return hn::DemoteTo(d, x);
-      } else if constexpr (hwy::IsFloat<To>()) {
+      } else {
         // The direct way is slow, and needed only where going through double would round twice.
-        const hn::RebindToFloat<hn::DFromV<V>> doubles;
+        const hn::RebindToFloat<D> doubles;
         const auto wide = hn::ConvertTo(doubles, x);
         if (hn::AllTrue(doubles, hn::Abs(wide) < Like(wide, 0x1p53))) return hn::DemoteTo(d, wide);
         return hn::DemoteTo(d, x);
-      } else {
-        const auto bits = hn::BitCast(hn::RebindToUnsigned<hn::DFromV<V>>(), x);
-        return hn::BitCast(d, hn::TruncateTo(hn::RebindToUnsigned<decltype(d)>(), bits));
       }
     }
   }
 };
 
-using CastTargets = TypeList<bool, int32_t, int64_t, float, double, Half, BFloat16>;
-using CastSources = TypeList<bool, uint8_t, int32_t, int64_t, float, double, Half, BFloat16>;
+// Pairs of types that do the same to the bits share a kernel.
+template <class To, class From>
+VectorKernel CastKernel() {
+  using Lane = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    using Out =
+        std::conditional_t<std::is_same_v<To, bool>, bool, hwy::UnsignedFromSize<sizeof(To)>>;
+    constexpr bool kWidens = sizeof(From) < sizeof(To);
+    return VectorKernelOf<CastTo<Out>, Out,
+                          std::conditional_t<kWidens, Lane, hwy::MakeUnsigned<Lane>>>();
+  } else {
+    return VectorKernelOf<CastTo<To>, To, Lane>();
+  }
+}
 
 VectorKernel FindCast(DataType to, DataType from) {
   VectorKernel kernel;
-  if (!TypeSet(CastTargets{}).contains(to) || !TypeSet(CastSources{}).contains(from)) return kernel;
-  Dispatch(CastTargets{}, to, [&]<class To>() {
-    Dispatch(CastSources{}, from, [&]<class From>() {
-      kernel = VectorKernelOf<CastTo<ComputeType<To>>, ComputeType<To>, ComputeType<From>>();
+  Dispatch(AllTypes{}, to, [&]<class To>() {
+    Dispatch(AllTypes{}, from, [&]<class From>() {
+      kernel = CastKernel<ComputeType<To>, ComputeType<From>>();
+      kernel.types = kDataTypesOf<ComputeType<To>, ComputeType<From>>;
     });
   });
   return kernel;

@@ -217,6 +217,9 @@ TEST_P(Unary, CastsBetweenAllTypesAsTensorsDo) {
   std::vector<double> values = {0,   1,    -1,   0.5,   -2.75,     300, 70000,
                                 3e9, -3e9, 1e19, -1e30, kInfinity, kNaN};
   for (int i = 0; i < 30; ++i) values.push_back(std::pow(-4.3, i));
+  for (const double limit : {0x1p7, 0x1p8, 0x1p15, 0x1p16, 0x1p31, 0x1p32, 0x1p63, 0x1p64}) {
+    values.insert(values.end(), {limit, limit - 1, limit - 0.5, -limit, -limit - 1, 0.9 * limit});
+  }
   const Tensor source = MakeTensor(kDouble, {std::ssize(values)}, values);
   ForEachInstructionSet(device(), [&] {
     for (int to = 0; to <= static_cast<int>(kDouble); ++to) {
