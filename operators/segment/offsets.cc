@@ -1,11 +1,49 @@
 #include "doppio/operators/segment/offsets.h"
 
+#include <hwy/highway.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
 namespace doppio::segment {
 namespace {
+
+// A running sum gains little from wider vectors, so the baseline instruction set serves.
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::Full128<int32_t> kFour;
+using Four = hn::Vec128<int32_t>;
+
+// A length that does not fit comes out negative.
+Four LoadLengths(const int32_t* from) { return hn::LoadU(kFour, from); }
+Four LoadLengths(const int64_t* from) {
+  const hn::Full128<int64_t> d;
+  const Four low = hn::BitCast(kFour, hn::LoadU(d, from));
+  const Four high = hn::BitCast(kFour, hn::LoadU(d, from + 2));
+  const auto large = hn::ConcatOdd(kFour, high, low) != hn::Zero(kFour);
+  return hn::Or(hn::ConcatEven(kFour, high, low), hn::VecFromMask(kFour, large));
+}
+
+// Writes a pair of int32 for each of `count` lengths, a multiple of 4: the sum of those before it,
+// and with kRanges the length, or else 0, which makes the pair an int64. Returns the sum of all,
+// or -1 if a length is negative or the sum may not fit.
+template <bool kRanges, class T>
+int64_t ScanByFours(const T* lengths, int64_t count, void* pairs) {
+  Four total = hn::Zero(kFour), all_lengths = total, all_totals = total;
+  for (int64_t i = 0; i < count; i += 4) {
+    const Four length = LoadLengths(lengths + i);
+    const Four two = length + hn::ShiftLeftLanes<1>(kFour, length);
+    const Four ends = total + (two + hn::ShiftLeftLanes<2>(kFour, two));
+    hn::StoreInterleaved2(ends - length, kRanges ? length : hn::Zero(kFour), kFour,
+                          static_cast<int32_t*>(pairs) + 2 * i);
+    total = hn::Broadcast<3>(ends);
+    all_lengths |= length;
+    all_totals |= total;
+  }
+  // Four lengths below 2^29 cannot carry the total past the negative numbers.
+  const Four wrong = hn::ShiftRight<29>(all_lengths) | hn::ShiftRight<31>(all_totals);
+  return hn::AllTrue(kFour, wrong == hn::Zero(kFour)) ? hn::GetLane(total) : -1;
+}
 
 void RequireIdInRange(const ShapeContext& shapes, int input, int64_t position, int64_t id,
                       int64_t limit) {
@@ -43,31 +81,14 @@ void GroupIds(const Tensor& ids, int64_t segments, int64_t* offsets, int64_t* or
 
 [[gnu::flatten]] void Scan(CPUContext&, const LengthsScan& scan, Scratch&) {
   const int64_t segments = scan.segments;
-  int64_t segment = 0;
-  int64_t sum = 0;
   // First with no branch, and only if a length turns out wrong or huge, again with care.
-  const auto attempt = [&](const auto* lengths, const auto& write) {
-    uint64_t total = 0, bits = 0;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < segments; ++i) {
-      const uint64_t length =
-          static_cast<std::make_unsigned_t<std::remove_cvref_t<decltype(*lengths)>>>(lengths[i]);
-      write(i, total, length);
-      total += length;
-      bits |= length;
-    }
-    if ((bits | segments) >> 31 != 0 || total > static_cast<uint64_t>(scan.limit)) return;
-    segment = segments;
-    sum = total;
-  };
-  VisitInts(scan.lengths, [&, offsets = scan.offsets, ranges = scan.ranges](const auto* lengths) {
-    if (!ranges)
-      return attempt(lengths, [=](int64_t i, uint64_t start, uint64_t) { offsets[i] = start; });
-    attempt(lengths, [=](int64_t i, uint64_t start, uint64_t length) {
-      const uint64_t pair = length << 32 | start;  // little-endian, for one store in place of two
-      std::memcpy(ranges + 2 * i, &pair, sizeof(pair));
-    });
+  int64_t segment = segments / 4 * 4;
+  int64_t sum = 0;
+  VisitInts(scan.lengths, [&](const auto* lengths) {
+    sum = scan.ranges ? ScanByFours<true>(lengths, segment, scan.ranges)
+                      : ScanByFours<false>(lengths, segment, scan.offsets);
   });
+  if (sum < 0 || sum > scan.limit) segment = sum = 0;
   for (; segment < segments; ++segment) {
     scan.Write(segment, sum);
     sum = LengthsScan::Add(sum, scan.Read(segment));

@@ -15,47 +15,17 @@ namespace {
 
 using namespace segment;
 
-const int64_t* StageIds(const SegmentReduction& job, int64_t begin, int64_t count, int64_t padded,
-                        int64_t* buffer) {
+void WidenIds(IntArray ids, int64_t begin, int64_t count, int64_t* to) {
   const hn::ScalableTag<int64_t> d;
-  const int64_t lanes = hn::Lanes(d);
-  const IntArray ids = job.ids;
-  const int64_t limit = job.table.rows;
-  // Whether the ids that load(i) gives are all in range. The last vector overlaps.
-  const auto all_in_range = [&](const auto& load) HWY_ATTR {
-    const auto last = hn::Set(d, limit - 1);
-    auto signs = hn::Zero(d);
-    const auto check = [&](int64_t i) HWY_ATTR {
-      const auto id = load(i);
-      signs = hn::Or(signs, hn::Or(id, hn::Sub(last, id)));
-    };
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < count - lanes; i += lanes) check(i);
-    check(count - lanes);
-    return hn::AllFalse(d, hn::IsNegative(signs));
-  };
-  const auto copy = [&](int64_t i) HWY_ATTR {
-    const hn::Rebind<int32_t, decltype(d)> narrow;
-    const auto id = ids.narrow ? hn::PromoteTo(d, hn::LoadU(narrow, ids.narrow + begin + i))
-                    : ids.wide ? hn::LoadU(d, ids.wide + begin + i)
-                               : hn::Iota(d, begin + i);
-    hn::StoreU(id, d, buffer + i);
-    return id;
-  };
-  if (count >= lanes && count == padded && ids.wide &&
-      all_in_range([&](int64_t i) HWY_ATTR { return hn::LoadU(d, ids.wide + begin + i); })) {
-    return ids.wide + begin;
+  const hn::Rebind<int32_t, decltype(d)> narrow;
+  int64_t i = 0;
+  for (const int64_t lanes = hn::Lanes(d); i + lanes <= count; i += lanes) {
+    hn::StoreU(ids.narrow ? hn::PromoteTo(d, hn::LoadU(narrow, ids.narrow + begin + i))
+               : ids.wide ? hn::LoadU(d, ids.wide + begin + i)
+                          : hn::Iota(d, begin + i),
+               d, to + i);
   }
-  if (count < lanes || !all_in_range(copy)) {
-    for (int64_t i = 0; i < count; ++i) {
-      buffer[i] = ids[begin + i];
-      if (InRange(buffer[i], limit)) continue;
-      job.ReportId(begin + i);
-      buffer[i] = 0;
-    }
-  }
-  for (int64_t i = count; i < padded; ++i) buffer[i] = count > 0 ? buffer[count - 1] : 0;
-  return buffer;
+  for (; i < count; ++i) to[i] = ids[begin + i];
 }
 
 // One code to a lane.
@@ -119,14 +89,6 @@ HWY_INLINE void AddToAll(V (&totals)[kVectors], float value) {
   for (int v = 0; v < kVectors; ++v) totals[v] = hn::Add(totals[v], Like(totals[v], value));
 }
 
-// Touches each cache line of a panel, which spans at least kMinBytes.
-template <int kMinBytes>
-HWY_INLINE void PrefetchPanel(const uint8_t* from, int64_t last_byte) {
-#pragma GCC unroll 16
-  for (int byte = 0; byte < kMinBytes; byte += 64) __builtin_prefetch(from + byte);
-  if (last_byte > 0) __builtin_prefetch(from + last_byte);
-}
-
 template <class V, int kVectors, class Out>
 HWY_INLINE void StorePanel(const V (&totals)[kVectors], Out* out, int64_t width) {
   constexpr int kLanes = hn::MaxLanes(hn::DFromV<V>());
@@ -151,12 +113,11 @@ int64_t ReducePanel(const SegmentReduction& job, const Panel& panel, int64_t fir
   const int64_t row_bytes = job.table.row_bytes;
   const int64_t last_vector = (panel.width * Rows::kBits >> 3) - kVectorBytes;
   const int64_t trailer = row_bytes - Rows::kTrailerBytes - first_byte;
-  // A second prefetch of a line is not free, and rows that start on a line need none for their end.
-  const bool aligned = (reinterpret_cast<uintptr_t>(table) | row_bytes) % 64 == 0;
-  const int64_t last_byte = Rows::kQuantized ? trailer + Rows::kTrailerBytes - 1
-                            : aligned        ? 0
-                                             : last_vector + kVectorBytes - 1;
-  const int64_t lookahead = panel.lookahead;
+  const int64_t table_rows = job.table.rows;
+  const RowFetcher fetcher = {
+      table, row_bytes,
+      Rows::kQuantized ? trailer + Rows::kTrailerBytes - 1 : last_vector + kVectorBytes - 1};
+  const bool prefetch = panel.prefetch;
   const int64_t weight_step = job.weights ? 1 : 0;
   const T* weight = job.weights ? static_cast<const T*>(job.weights) + panel.begin : &kOne;
   const int64_t* row = panel.rows;
@@ -176,7 +137,8 @@ int64_t ReducePanel(const SegmentReduction& job, const Panel& panel, int64_t fir
     T biases = 0;
     const auto add_rows = [&](auto next_weight) HWY_ATTR {
       for (int64_t i = 0; i < count; ++i, ++row) {
-        if (lookahead > 0) PrefetchPanel<kMinBytes>(table + row[lookahead] * row_bytes, last_byte);
+        if (HWY_UNLIKELY(!InRange(*row, table_rows))) return false;
+        if (prefetch) fetcher.FetchAhead<kMinBytes>(row);
         const WeightedRow<Rows, kKind, D> values(table + *row * row_bytes, trailer, next_weight());
 #pragma GCC unroll 16
         for (int turn = 0; turn < kVectors; ++turn) {
@@ -192,15 +154,16 @@ int64_t ReducePanel(const SegmentReduction& job, const Panel& panel, int64_t fir
           if (HWY_UNLIKELY(i % 16 == 15)) AddToAll(totals, std::exchange(biases, 0));
         }
       }
+      return true;
     };
     // The commonest tables get a loop that reads no weights.
     constexpr bool kCommon = kKind == Reduction::kSum &&
                              (std::is_same_v<typename Rows::Element, float> || Rows::kBits == 8);
-    if (kCommon && weight_step == 0) {
-      add_rows([] { return kOne; });
-    } else {
-      add_rows([&] { return *std::exchange(weight, weight + weight_step); });
-    }
+    const bool in_range =
+        kCommon && weight_step == 0
+            ? add_rows([] { return kOne; })
+            : add_rows([&] { return *std::exchange(weight, weight + weight_step); });
+    if (!in_range) return kBadId;
     if constexpr (Rows::kQuantized) AddToAll(totals, biases);
 
     if constexpr (kKind == Reduction::kSum && hwy::IsFloat<T>()) {
@@ -224,18 +187,23 @@ int64_t ReducePanel(const SegmentReduction& job, const Panel& panel, int64_t fir
 }
 
 template <class Rows, class D, class Out>
-HWY_INLINE void GatherRows(const SegmentReduction& job, const Panel& panel) {
+HWY_INLINE int64_t GatherRows(const SegmentReduction& job, const Panel& panel) {
   using T = typename Rows::Value;
   constexpr int kLanes = hn::MaxLanes(D());
   const Table table = job.table;
   const T* const weights = static_cast<const T*>(job.weights);
   const int64_t last_column = table.width - kLanes;
-  const int64_t lookahead = panel.lookahead;
+  const RowFetcher fetcher = {table.data, table.row_bytes, table.row_bytes - 1};
+  const bool prefetch = panel.prefetch;
   const int64_t* row = panel.rows;
   const int64_t pitch = panel.out_pitch;
   Out* out = static_cast<Out*>(job.out) + panel.begin * pitch;
   for (int64_t p = panel.begin, end = panel.end; p < end; ++p, ++row, out += pitch) {
-    if (lookahead > 0) PrefetchRow(table, row[lookahead]);
+    if (HWY_UNLIKELY(!InRange(*row, table.rows))) return kBadId;
+    if (prefetch) {
+      fetcher.FetchAhead<0>(row);
+      if (InRange(row[fetcher.kWhole], table.rows)) PrefetchRow(table, row[fetcher.kWhole]);
+    }
     const WeightedRow<Rows, Reduction::kSum, D> values(
         table.Row<uint8_t>(*row), table.row_bytes - Rows::kTrailerBytes, weights ? weights[p] : 1);
     const auto copy = [&](int64_t column) HWY_ATTR {
@@ -251,18 +219,17 @@ HWY_INLINE void GatherRows(const SegmentReduction& job, const Panel& panel) {
     if (column < last_column) copy(column);
     copy(last_column);
   }
+  return panel.end;
 }
 
 template <class Rows, class D>
 int64_t GatherPanel(const SegmentReduction& job, const Panel& panel, int64_t, int64_t) {
   if constexpr (kIsHalf<typename Rows::Element>) {
     if (job.out_dtype != DataType::kFloat) {
-      GatherRows<Rows, D, typename Rows::Element>(job, panel);
-      return panel.end;
+      return GatherRows<Rows, D, typename Rows::Element>(job, panel);
     }
   }
-  GatherRows<Rows, D, typename Rows::Value>(job, panel);
-  return panel.end;
+  return GatherRows<Rows, D, typename Rows::Value>(job, panel);
 }
 
 // The kernels for the given numbers of vectors, in rising order, of at most kLanes lanes.
@@ -282,7 +249,7 @@ constexpr PanelKernels MakeKernels() {
   constexpr bool kSum = kKind == Reduction::kSum;
   constexpr bool kFloat = std::is_same_v<Element, float>;
   constexpr auto kAnyRow = KernelsFor<Rows, kKind, Rows::kBits == 4 ? 2 : 1, 1>();
-  PanelKernels all = {&StageIds, {kAnyRow, kAnyRow, kAnyRow}};
+  PanelKernels all = {&WidenIds, {kAnyRow, kAnyRow, kAnyRow}};
   if constexpr (kFloat || Rows::kQuantized || (kSum && std::is_same_v<Element, Half>)) {
     all.sizes[1] = KernelsFor<Rows, kKind, 4, 1, 2>();
     if constexpr (kSum && (kFloat || Rows::kBits == 8) && HWY_MAX_BYTES >= 32) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 
 #include "doppio/operators/segment/segment_reduce.h"
 
@@ -11,13 +12,43 @@ namespace doppio::segment {
 // overlaps the one before unless the width divides evenly. So no width needs a masked load.
 inline constexpr int kMaxVectors = 12;
 
+// Prefetches the rows that a list of ids names, which need not be in range: a prefetch never
+// faults.
+//
+// A processor may drop a prefetch that has to wait for its page or for a line buffer, and the load
+// that then misses stalls all that follows. So a row is asked for three times: its first line,
+// later its last, and then all of it.
+struct RowFetcher {
+  // How many rows ahead.
+  static constexpr int kFirst = 32, kLast = 24, kWhole = 12;
+
+  [[gnu::always_inline]] void Fetch(uint64_t id, int64_t byte) const {
+    __builtin_prefetch(
+        std::bit_cast<const void*>(std::bit_cast<uintptr_t>(data) + id * row_bytes + byte));
+  }
+
+  // For a loop that is at `id`, and reads at least kBytes of each row.
+  template <int kBytes>
+  [[gnu::always_inline]] void FetchAhead(const int64_t* id) const {
+    Fetch(id[kFirst], 0);
+    Fetch(id[kLast], last_byte);
+#pragma GCC unroll 16
+    for (int byte = 0; byte < kBytes; byte += 64) Fetch(id[kWhole], byte);
+  }
+
+  const uint8_t* data;
+  int64_t row_bytes;
+  int64_t last_byte;
+};
+
 // One panel of a window of positions.
 struct Panel {
-  // rows[i] is the checked id at position begin + i, up to `lookahead` positions past `end`.
+  // rows[i] is the unchecked id at position begin + i. With `prefetch`, it goes on for
+  // RowFetcher::kFirst positions past `end`.
   const int64_t* rows;
   int64_t begin;
   int64_t end;
-  int64_t lookahead;  // 0 for no prefetching
+  bool prefetch;
   int64_t column;
   int64_t width;
   // The panel's first element in the output is out[segment * out_pitch + out_column].
@@ -26,7 +57,9 @@ struct Panel {
 };
 
 // Reduces segments from `first`, which starts the window, and returns where it stopped: at `last`,
-// or at a segment that leaves the window or is longer than kMaxRun.
+// or at a segment that leaves the window or is longer than kMaxRun. It gives up with kBadId at an
+// id out of range.
+inline constexpr int64_t kBadId = -1;
 using PanelKernel = int64_t (*)(const SegmentReduction& job, const Panel& panel, int64_t first,
                                 int64_t last);
 
@@ -41,10 +74,8 @@ struct PanelKernels {
     PanelKernel gather;
   };
 
-  // The ids of `count` positions, and after them the last again up to `padded`. One out of range is
-  // reported and becomes 0. They are in `buffer`, unless the job's own will do.
-  const int64_t* (*stage_ids)(const SegmentReduction& job, int64_t begin, int64_t count,
-                              int64_t padded, int64_t* buffer);
+  // Copies the ids of `count` positions.
+  void (*widen_ids)(IntArray ids, int64_t begin, int64_t count, int64_t* to);
   // From the widest vectors to those that fit any row.
   ForVectorSize sizes[3];
 };

@@ -1,5 +1,5 @@
-// The CPU's segment reduction. Threads take ranges of segments. A thread checks the ids of a window
-// of positions, and then runs a kernel for each panel of columns over the segments in that window.
+// The CPU's segment reduction. Threads take ranges of segments. A thread takes a window of
+// positions at a time, and runs a kernel for each panel of columns over the segments in it.
 
 #include "doppio/operators/segment/segment_reduce.h"
 
@@ -12,8 +12,6 @@ namespace doppio::segment {
 namespace {
 
 constexpr int64_t kMaxWindow = 1024;
-constexpr int64_t kMaxLookahead = 32;
-constexpr int64_t kLineBytes = 64;
 
 // Reduces some columns of the job, whose output has only those.
 class RangeReducer {
@@ -33,10 +31,10 @@ class RangeReducer {
   }
 
   void operator()(int64_t first, int64_t last) const {
-    int64_t buffer[kMaxWindow + kMaxLookahead];
+    int64_t buffer[kMaxWindow + RowFetcher::kFirst];
     const int64_t range_end = job_.Offset(last);
-    const int64_t lookahead = Lookahead(range_end - job_.Offset(first));
-    bool prefetching = false;
+    const bool prefetch = ShouldPrefetch(range_end - job_.Offset(first));
+    bool started = false;
     while (first < last) {
       const int64_t begin = job_.Offset(first);
       const int64_t length = job_.Offset(first + 1) - begin;
@@ -45,25 +43,41 @@ class RangeReducer {
         continue;
       }
       const int64_t end = std::min(range_end, begin + Window(length));
-      const int64_t staged = std::min(range_end, end + lookahead) - begin;
-      const int64_t* rows =
-          kernels_.stage_ids(job_, begin, staged, end + lookahead - begin, buffer);
-      // The first rows come too early for the kernel's prefetches.
-      if (!std::exchange(prefetching, true)) {
-        for (int64_t i = 0; i < std::min(staged, lookahead); ++i) PrefetchRow(job_.table, rows[i]);
-      }
-      first = ReduceWindow({rows, begin, end, lookahead, 0, 0, 0, job_.OutPitch()}, first, last);
+      const int64_t* rows = IdsOf(begin, end + (prefetch ? RowFetcher::kFirst : 0), buffer);
+      if (prefetch && !std::exchange(started, true)) FetchFirstRows(rows, end - begin);
+      first = ReduceWindow({rows, begin, end, prefetch, 0, 0, 0, job_.OutPitch()}, first, last);
+      if (first == kBadId) return ReportBadIds(begin, range_end);
     }
   }
 
  private:
-  // How many rows ahead to prefetch: enough to keep all of a core's line buffers busy.
-  int64_t Lookahead(int64_t positions) const {
+  bool ShouldPrefetch(int64_t positions) const {
     // From the second-level cache, prefetches would only take turns from the loads.
     constexpr int64_t kCachedBytes = 256 << 10;
-    if (job_.ids_rise) return 0;
-    if (positions < 4 || job_.table.rows * job_.table.row_bytes <= kCachedBytes) return 0;
-    return job_.table.row_bytes <= 2 * kLineBytes ? kMaxLookahead : kMaxLookahead / 2;
+    return !job_.ids_rise && positions >= 4 &&
+           job_.table.rows * job_.table.row_bytes > kCachedBytes;
+  }
+
+  // The ids of these positions, and 0 past the job's last. They are in `buffer`, unless the job's
+  // own will do.
+  const int64_t* IdsOf(int64_t begin, int64_t end, int64_t* buffer) const {
+    if (job_.ids.wide && end <= job_.positions) return job_.ids.wide + begin;
+    const int64_t count = std::min(end, job_.positions) - begin;
+    kernels_.widen_ids(job_.ids, begin, count, buffer);
+    std::fill(buffer + count, buffer + (end - begin), 0);
+    return buffer;
+  }
+
+  // They come too early for the kernel's prefetches.
+  void FetchFirstRows(const int64_t* rows, int64_t count) const {
+    for (int64_t i = 0; i < std::min<int64_t>(count, RowFetcher::kLast); ++i) {
+      if (InRange(rows[i], job_.table.rows)) PrefetchRow(job_.table, rows[i]);
+    }
+  }
+
+  // All of them, as the first in the user's order may come anywhere.
+  void ReportBadIds(int64_t begin, int64_t end) const {
+    for (int64_t position = begin; position < end; ++position) CheckId{job_}(position);
   }
 
   // Rows of several panels get a short window, so that each panel finds them still in the cache.
@@ -75,7 +89,7 @@ class RangeReducer {
   int64_t ReduceWindow(Panel panel, int64_t first, int64_t last) const {
     if (!job_.offsets) return size_->gather(job_, panel, first, last);
     const int64_t lanes = size_->lanes;
-    for (int64_t done = 0; done < width_; done = panel.out_column + panel.width) {
+    for (int64_t done = 0; done < width_ && last != kBadId; done = panel.out_column + panel.width) {
       panel.out_column = std::min(done, width_ - lanes);
       panel.column = column_ + panel.out_column;
       const int64_t left = width_ - panel.out_column;

@@ -53,6 +53,11 @@ TEST_P(SegmentConversions, RefuseWhatDescribesNoSegments) {
   EXPECT_TRUE(refuses("LengthsToSegmentIds", {Vector({1, -2})}, "has -2 at position 1"));
   EXPECT_TRUE(refuses("LengthsToRanges", {Vector({1, -2})}, "has -2 at position 1"));
   EXPECT_TRUE(refuses("LengthsToRanges", {Vector({2e9, 2e9})}, "adds up to 4000000000"));
+  // Four lengths are read at a time, and added up in 32 bits.
+  EXPECT_TRUE(refuses("LengthsToRanges", {Vector({1, 2, -3, 4, 5})}, "has -3 at position 2"));
+  EXPECT_TRUE(refuses("LengthsToRanges", {Vector({0, 0x1p32, 0, 0}, kInt64)}, "to 4294967296"));
+  EXPECT_TRUE(refuses("LengthsToRanges", {Vector({2e9, 2e9, 2e9, 0})}, "to 6000000000"));
+  EXPECT_TRUE(refuses("LengthsToRanges", {Vector(std::vector(12, 5e8))}, "to 6000000000"));
   EXPECT_TRUE(refuses("LengthsRangeFill", {Vector({2e9, 2e9})}, "int32 output"));
   EXPECT_TRUE(refuses("SegmentIdsToLengths", {Vector({1, 0})}, "must be sorted"));
   EXPECT_TRUE(refuses("SegmentIdsToLengths", {Vector({0, 2}), Vector({0, 0})}, "has 2 rows"));

@@ -227,6 +227,13 @@ TEST_P(Segment, LooksUpTheRowsOfATableThatIsLargeEnoughToPrefetch) {
     const Tensor ones = Ints(std::vector<double>(count, 1));
     EXPECT_TRUE(Close(RunOp(device(), "SparseLengthsSum", {table, ids, ones}),
                       MakeTensor(kFloat, {count, 12}, want)));
+    // An id is prefetched long before it is checked.
+    Tensor bad = ids.Clone();
+    bad.mutable_data<int64_t>()[count - 2] = INT64_MIN + 1;
+    for (const Tensor& lengths : {ones, Ints(std::vector<double>(count / 5, 5))}) {
+      EXPECT_TRUE(Refuses([&] { RunOp(device(), "SparseLengthsSum", {table, bad, lengths}); },
+                          Format("at position {},", count - 2)));
+    }
   }
 }
 
