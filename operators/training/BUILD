@@ -12,6 +12,7 @@ doppio_library(
     deps = [
         "//core:operator",
         "//core:simd",
+        "//core/cpu:copy",
         "//operators/dense",
         "//operators/reduce",
         "//operators/shape",

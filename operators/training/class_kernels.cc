@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "doppio/core/cpu/copy.h"
 #include "doppio/operators/training/classes.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -40,9 +41,60 @@ HWY_INLINE bool IsHit(const S* scores, int64_t width, int64_t label, int64_t top
   return (above < top_k) & (equal > 0);
 }
 
+constexpr int64_t kNarrowBelow = 16;
+
+// IsHit for rows too narrow to fill vectors: a block of them is transposed, to have a row in each
+// lane. Returns where it stopped.
+template <class S>
+int64_t MarkNarrowRows(const S* scores, const IndexReader& labels, int64_t top_k, float* hits,
+                       int64_t row, int64_t end) {
+  const hn::ScalableTag<S> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  const int64_t lanes = hn::Lanes(d), width = labels.limit;
+  const auto places = hn::Set(di, std::min(top_k, width));
+  constexpr int64_t kBlock = 336, kSize = sizeof(S);
+  hn::TFromD<decltype(di)> checked[kBlock] = {};
+  HWY_ALIGN S columns[kNarrowBelow][kBlock];
+  while (end - row >= lanes) {
+    const int64_t count = std::min(kBlock, end - row) / lanes * lanes;
+    VisitLabels(labels, row, row + count, [&checked, row, width](int64_t i, int64_t at) {
+      checked[i - row] = at - i * width;
+    });
+    CopyStridedOnCpu(reinterpret_cast<char*>(columns),
+                     reinterpret_cast<const char*>(scores + row * width), kSize,
+                     {{count, kSize, width * kSize}, {width, kBlock * kSize, kSize}});
+    for (int64_t i = 0; i < count; i += lanes, row += lanes) {
+      const auto label = hn::LoadU(di, checked + i);
+      auto own = hn::Load(d, columns[0] + i);
+      for (int64_t c = 1; c < width; ++c) {
+        own = hn::IfThenElse(hn::RebindMask(d, hn::Set(di, c) == label),
+                             hn::Load(d, columns[c] + i), own);
+      }
+      auto before = hn::Zero(di);
+      for (int64_t c = 0; c < width; ++c) {
+        const auto x = hn::Load(d, columns[c] + i);
+        const auto tie = hn::And(hn::RebindMask(di, x == own), hn::Set(di, c) < label);
+        before -= hn::VecFromMask(di, hn::Or(tie, hn::Not(hn::RebindMask(di, x <= own))));
+      }
+      // With a NaN of its own, all come before it.
+      const auto hit = hn::IfThenElseZero(hn::RebindMask(d, before < places), hn::Set(d, 1));
+      if constexpr (std::is_same_v<S, float>) {
+        hn::StoreU(hit, d, hits + row);
+      } else {
+        const hn::Rebind<float, decltype(d)> floats;
+        hn::StoreU(hn::DemoteTo(floats, hit), floats, hits + row);
+      }
+    }
+  }
+  return row;
+}
+
 template <class S>
 void MarkRows(const S* scores, IndexReader labels, int64_t top_k, float* hits, int64_t begin,
               int64_t end) {
+  if (labels.limit > 0 && labels.limit < kNarrowBelow) {
+    begin = MarkNarrowRows(scores, labels, top_k, hits, begin, end);
+  }
   for (int64_t row = begin; row < end; ++row) {
     const int64_t label = labels[row];
     hits[row] = label >= 0 && IsHit(scores + row * labels.limit, labels.limit, label, top_k);

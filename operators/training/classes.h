@@ -1,5 +1,6 @@
 #pragma once
 
+#include "doppio/operators/shape/common.h"
 #include "doppio/operators/training/losses.h"
 
 // The operators that take a class label for each row, and MakeTwoClass, which makes such rows.
@@ -16,6 +17,50 @@ inline IndexReader GuardLabels(DeviceContext& context, const Operands& io, int64
 
 // What the work on one label of a row weighs, in bytes.
 inline constexpr int64_t kLabelCost = 16;
+
+template <class Body>
+struct AtLabel {
+  DOPPIO_HD void operator()(int64_t row) const {
+    const int64_t label = labels[row];
+    if (label >= 0) body(row, row * labels.limit + label);
+  }
+
+  IndexReader labels;
+  Body body;
+};
+
+// Calls body(row, at) for those of the rows [begin, end) whose label is in range, where `at` is the
+// label's element of the matrix. The loop is a few instructions long, so it reads labels by type.
+template <class Body>
+void VisitLabels(const IndexReader& labels, int64_t begin, int64_t end, const Body body) {
+  const auto visit = [&, width = labels.limit](const auto* values) {
+#ifndef __CUDACC__
+#pragma GCC unroll 4
+#endif
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t label = values[row];
+      if (static_cast<uint64_t>(label) < static_cast<uint64_t>(width)) [[likely]] {
+        body(row, row * width + label);
+      } else {
+        // Only the first counts, and the result is lost.
+        return labels.sink.Report(row, label);
+      }
+    }
+  };
+  if (labels.wide) return visit(static_cast<const int64_t*>(labels.data));
+  visit(static_cast<const int32_t*>(labels.data));
+}
+
+// The same for all rows, on either device.
+template <class Context, class Body>
+void ForEachLabel(Context& context, const IndexReader& labels, int64_t rows, const Body& body) {
+  if constexpr (std::is_same_v<Context, CPUContext>) {
+    ParallelFor(rows, GrainForBytes(kLabelCost),
+                [&](int64_t begin, int64_t end) { VisitLabels(labels, begin, end, body); });
+  } else {
+    ForEachIndex(context, rows, kLabelCost, AtLabel<Body>{labels, body});
+  }
+}
 
 template <class S>
 struct PickLabelled {
@@ -46,14 +91,12 @@ class LabelCrossEntropyOp final : public WideOp<Context> {
 
 template <class S>
 struct WriteLabelledGradient {
-  DOPPIO_HD void operator()(int64_t row) const {
-    const int64_t label = labels[row];
-    if (label < 0) return;
-    const int64_t at = row * labels.limit + label;
-    dx[at] = -dy[row] / scalar::MaxOrNaN(x[at], static_cast<S>(kLeastProbability));
+  DOPPIO_HD void operator()(int64_t row, int64_t at) const {
+    // In this order a NaN passes.
+    const S least = static_cast<S>(kLeastProbability);
+    dx[at] = -dy[row] / (least > x[at] ? least : x[at]);
   }
 
-  IndexReader labels;
   const S* x;
   const S* dy;
   S* dx;
@@ -65,11 +108,16 @@ class LabelCrossEntropyGradientOp final : public WideOp<Context> {
     const Tensor& x = io.input(0);
     const Tensor& dy = io.input(2);
     const IndexReader labels = GuardLabels(context, io, WidthOf(x, dy));
-    FillWith(context, io.output(0), {0});
+    Tensor& dx = io.output(0);
     Dispatch(WideTypes{}, x.dtype(), [&]<class S>() {
-      ForEachIndex(context, dy.numel(), kLabelCost,
-                   WriteLabelledGradient<S>{labels, x.data<S>(), dy.data<S>(),
-                                            io.output(0).mutable_data<S>()});
+      const WriteLabelledGradient<S> write = {x.data<S>(), dy.data<S>(), dx.mutable_data<S>()};
+      if constexpr (std::is_same_v<Context, CPUContext>) {
+        ZeroThenWrite(dx, dy.numel(),
+                      [&](int64_t begin, int64_t end) { VisitLabels(labels, begin, end, write); });
+      } else {
+        FillWith(context, dx, {0});
+        ForEachLabel(context, labels, dy.numel(), write);
+      }
     });
   }
 };

@@ -26,7 +26,7 @@ class RowLoop {
  public:
   static HWY_FLATTEN void Run(const void* formula, const MapOperands& operands,
                               std::span<const RowPair> rows) {
-    const RowLoop loop = {*static_cast<const F*>(formula), operands};
+    const RowLoop loop = {*static_cast<const F*>(formula), operands, operands.width};
     if constexpr (F::kStates > 0 && std::is_same_v<T, float> && !kRowWise) {
       // So short a loop lets the core itself run many rows ahead.
       if (operands.width == 1) {
@@ -34,67 +34,69 @@ class RowLoop {
         return;
       }
     }
-    const int64_t count = rows.size();
-    const int64_t ahead = F::kStates > 0 && count > 1 ? std::min(loop.RowsAhead(), count) : 0;
-    for (int64_t i = 0; i < ahead; ++i) loop.Prefetch(rows[i].state);
-    for (int64_t i = 0; i < count; ++i) {
-      if (ahead > 0 && i + ahead < count) loop.Prefetch(rows[i + ahead].state);
-      loop.Apply(rows[i]);
+    // A row of one cache line is a step or two, which the loops over its columns would outweigh.
+    if constexpr (F::kStates > 0 && std::is_same_v<T, float> && !kRowWise) {
+      if (operands.width == 16) return RowLoop(loop.formula_, operands, 16).ApplyAll(rows);
     }
+    loop.ApplyAll(rows);
   }
 
  private:
   using S = ComputeType<T>;
   static constexpr bool kRowWise = std::is_same_v<F, RowWiseAdagrad>;
   static constexpr std::make_integer_sequence<int, F::kInputs> kInputs = {};
-  static constexpr int64_t kLine = 64;
-  // The hardware finds the rest of a longer row by itself.
-  static constexpr int64_t kMostPrefetched = 8 * kLine;
 
-  HWY_INLINE RowLoop(const F& formula, const MapOperands& operands)
+  HWY_INLINE RowLoop(const F& formula, const MapOperands& operands, int64_t width)
       : formula_(formula),
-        width_(operands.width),
-        prefetched_(std::min<int64_t>(width_ * sizeof(T), kMostPrefetched)),
+        width_(width),
+
         rate_(operands.rate.Get<S>()),
         row_moments_(static_cast<T*>(operands.row_moments)) {
     for (int k = 0; k < F::kInputs; ++k) in_[k] = static_cast<const T*>(operands.in[k]);
     for (int k = 0; k < F::kOutputs; ++k) out_[k] = static_cast<T*>(operands.out[k]);
   }
 
-  // Far enough to cover the latency of memory.
+  HWY_INLINE void ApplyAll(std::span<const RowPair> rows) const {
+    const int64_t count = rows.size();
+    const int64_t ahead = std::min(RowsAhead(), count - 1);
+    for (int64_t i = 0; i < ahead; ++i) Prefetch(rows[i].state * width_);
+    for (int64_t i = 0; i < count; ++i) Apply(rows[i], rows[std::min(i + ahead, count - 1)].state);
+  }
+
+  // Far enough to cover the latency of memory. The hardware follows a long row by itself.
   int64_t RowsAhead() const {
-    constexpr int64_t kLinesAhead = 64;
-    return std::max<int64_t>(kLinesAhead / (std::max(F::kStates, 1) * CeilDiv(prefetched_, kLine)),
-                             3);
+    constexpr int64_t kLine = 64, kLinesAhead = 48;
+    const int64_t lines = CeilDiv(std::max<int64_t>(width_ * sizeof(T), 1), kLine);
+    return lines > kLinesAhead ? 0 : CeilDiv(kLinesAhead, std::max(F::kStates, 1) * lines);
   }
 
-  HWY_INLINE void Prefetch(int64_t row) const {
+  HWY_INLINE void Prefetch(int64_t element) const {
 #pragma GCC unroll 4
-    for (int k = 0; k < F::kStates; ++k) {
-      const char* first = reinterpret_cast<const char*>(in_[k] + row * width_);
-      for (int64_t at = 0; at < prefetched_; at += kLine) __builtin_prefetch(first + at, 1);
-      if (prefetched_ % kLine != 0) __builtin_prefetch(first + prefetched_ - 1, 1);
-    }
-    if constexpr (kRowWise) __builtin_prefetch(row_moments_ + row, 1);
+    for (int k = 0; k < F::kStates; ++k) __builtin_prefetch(in_[k] + element, 1);
   }
 
-  HWY_INLINE void Apply(RowPair row) const {
+  // Each step asks for the same columns of the row `later`, which keeps the requests evenly spread.
+  HWY_INLINE void Apply(RowPair row, int64_t later) const {
     const RowPair first = {row.state * width_, row.other * width_};
     S rate = rate_;
-    if constexpr (kRowWise) rate = AdaptToRow(row.state, first);
+    if constexpr (kRowWise) {
+      __builtin_prefetch(row_moments_ + later, 1);
+      rate = AdaptToRow(row.state, first);
+    }
     // A masked store would cost more than these narrower steps, and stall a repeat of the row.
-    int64_t column = Advance(hn::ScalableTag<S>(), rate, first, 0);
+    int64_t column = Advance(hn::ScalableTag<S>(), rate, first, later * width_, 0);
     if (column == width_) return;
     if constexpr (F::kStates > 0 && std::is_same_v<T, float> && HWY_MAX_BYTES > 16) {
-      column = Advance(hn::CappedTag<S, 4>(), rate, first, column);
+      column = Advance(hn::CappedTag<S, 4>(), rate, first, later * width_, column);
     }
-    Advance(hn::CappedTag<S, 1>(), rate, first, column);
+    Advance(hn::CappedTag<S, 1>(), rate, first, later * width_, column);
   }
 
   // Takes as many whole vectors as there are from `column` on, and returns where it stopped.
   template <class D>
-  HWY_INLINE int64_t Advance(D d, S rate, RowPair first, int64_t column) const {
+  HWY_INLINE int64_t Advance(D d, S rate, RowPair first, int64_t later, int64_t column) const {
     for (const int64_t lanes = hn::Lanes(d); column + lanes <= width_; column += lanes) {
+      Prefetch(later + column);
       Step(d, rate, {first.state + column, first.other + column}, kInputs);
     }
     return column;
@@ -102,17 +104,18 @@ class RowLoop {
 
   template <class D, int... kIn>
   HWY_INLINE void Step(D d, S rate, RowPair at, std::integer_sequence<int, kIn...>) const {
-    const auto results =
-        Evaluate(formula_, hn::Set(d, rate),
-                 LoadAs(d, in_[kIn] + (kIn < F::kStates ? at.state : at.other))...);
-#pragma GCC unroll 4
-    for (int k = 0; k < F::kOutputs; ++k) {
-      if (k < F::kStates) {
-        StoreAs(results.at[k], out_[k] + at.state);
-      } else if (k == 0 || HWY_UNLIKELY(out_[k])) {
-        StoreAs(results.at[k], out_[k] + at.other);
-      }
-    }
+    Store(Evaluate(formula_, hn::Set(d, rate),
+                   LoadAs(d, in_[kIn] + (kIn < F::kStates ? at.state : at.other))...),
+          at, std::make_integer_sequence<int, F::kOutputs>());
+  }
+
+  // With no loop over the results, they stay in registers.
+  template <class R, int... kOut>
+  HWY_INLINE void Store(const R& results, RowPair at, std::integer_sequence<int, kOut...>) const {
+    ((kOut < std::max(F::kStates, 1) || HWY_UNLIKELY(out_[kOut])
+          ? StoreAs(results.at[kOut], out_[kOut] + (kOut < F::kStates ? at.state : at.other))
+          : void()),
+     ...);
   }
 
   // Adds the mean square of the row's gradient to its moment, and returns its rate.
@@ -141,7 +144,7 @@ class RowLoop {
 
   F formula_;
   int64_t width_;
-  int64_t prefetched_;  // the bytes of a row
+
   S rate_;
   T* row_moments_;
   const T* in_[MapOperands::kMax] = {};

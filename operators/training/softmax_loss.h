@@ -205,17 +205,13 @@ struct WriteRowFactor {
 
 template <class S>
 struct SubtractLabel {
-  DOPPIO_HD void operator()(int64_t row) const {
-    const int64_t label = labels[row];
-    if (label < 0) return;
-    const int64_t at = row * labels.limit + label;
-    dx[at] = (softmax[at] - 1) * factors[weighted ? row : 0];
+  DOPPIO_HD void operator()(int64_t row, int64_t at) const {
+    dx[at] = (softmax[at] - 1) * factors[row * factor_step];
   }
 
-  IndexReader labels;
   const S* softmax;
   const S* factors;
-  bool weighted;
+  int64_t factor_step;
   S* dx;
 };
 
@@ -253,8 +249,8 @@ class SoftmaxWithLossGradientOp final : public WideOp<Context> {
     }
     Map(context, ScaledRows{},
         {kDataTypeOf<S>, scaled.rows, scaled.width, {softmax, factors}, {dx}});
-    ForEachIndex(context, rows, kLabelCost,
-                 SubtractLabel<S>{GuardLabels(context, io, width), softmax, factors, weighted, dx});
+    ForEachLabel(context, GuardLabels(context, io, width), rows,
+                 SubtractLabel<S>{softmax, factors, weighted ? 1 : 0, dx});
   }
 
   SoftmaxLossPlan plan_;

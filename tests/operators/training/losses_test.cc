@@ -187,7 +187,9 @@ TEST_P(Losses, BearExtremeValues) {
 
 TEST_P(Losses, AccuracyRanksTiesAndNaN) {
   const auto hit = [&](const Doubles& scores, double label) {
-    return Values(RunOp(device(), "Accuracy", {Floats({1, 3}, scores), Labels({label})}))[0];
+    // Enough equal rows for some to be taken a vector at a time, and one to be left over.
+    const Tensor rows = Floats({1, 3}, scores).Expand({17, 3});
+    return Values(RunOp(device(), "Accuracy", {rows, Labels(Doubles(17, label))}))[0];
   };
   EXPECT_EQ(hit({0, 1, 1}, 1), 1);
   EXPECT_EQ(hit({0, 1, 1}, 2), 0);
