@@ -16,6 +16,17 @@ HWY_INLINE auto Matches(V value, V extreme) {
   return hn::Or(hn::Eq(value, extreme), hn::Not(hn::Eq(value, value)));
 }
 
+// The first of `size` elements that matches. `end` is the tensor's.
+template <class T, class V>
+HWY_INLINE int64_t SearchRow(const T* row, int64_t size, const T* end, V extreme) {
+  const hn::DFromV<V> d;
+  for (int64_t i = 0; i < size; i += hn::Lanes(d)) {
+    const auto matches = Matches(LoadBefore(d, row + i, end), extreme);
+    if (!hn::AllFalse(d, matches)) return i + hn::FindKnownFirstTrue(d, matches);
+  }
+  return 0;
+}
+
 template <class T>
 void SearchRows(const Extent& extent, const T* x, const T* extremes, int64_t* found, Range rows) {
   const TotalTag<ComputeType<T>> d;
@@ -23,14 +34,20 @@ void SearchRows(const Extent& extent, const T* x, const T* extremes, int64_t* fo
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const auto extreme =
         hn::BroadcastLane<0>(LoadBefore(d, extremes + row, extremes + extent.outer));
-    found[row] = 0;
-    for (int64_t i = 0; i < extent.reduced; i += hn::Lanes(d)) {
-      const auto matches = Matches(LoadBefore(d, x + row * extent.reduced + i, end), extreme);
-      if (hn::AllFalse(d, matches)) continue;
-      found[row] = i + hn::FindKnownFirstTrue(d, matches);
-      break;
-    }
+    found[row] = SearchRow(x + row * extent.reduced, extent.reduced, end, extreme);
   }
+}
+
+// Takes both steps for the one row of `part`, so that the second finds it in the cache.
+void FoldAndSearch(FoldKernel fold, const TensorIterator& part) {
+  Dispatch(NumberTypes{}, part.dtype(1), [&]<class T>() HWY_ATTR {
+    const T* row = reinterpret_cast<const T*>(part.data_ptr(1));
+    const int64_t size = part.shape()[0];
+    ComputeType<T> extreme = 0;
+    fold({row, row + size, 1, size}, &extreme);
+    *reinterpret_cast<int64_t*>(part.data_ptr(0)) =
+        SearchRow(row, size, row + size, hn::Set(TotalTag<ComputeType<T>>(), extreme));
+  });
 }
 
 // Each row leaves its position where it matches and no earlier row did.
@@ -84,6 +101,7 @@ HWY_AFTER_NAMESPACE();
 namespace doppio {
 
 HWY_EXPORT(Search);
+HWY_EXPORT(FoldAndSearch);
 
 void ArgFinder::Plan(Reduction kind, Tensor& out, int axis, const Tensor& in) {
   kind_ = kind;
@@ -97,8 +115,15 @@ void ArgFinder::Plan(Reduction kind, Tensor& out, int axis, const Tensor& in) {
 }
 
 void ArgFinder::Run(CPUContext& context) {
-  reducer_.Run(context);
   const Tensor& x = iter_.tensor(1);
+  // Rows that are worth a visit each and fit the cache, and enough of them to share out.
+  if (extent_.inner == 1 && extent_.reduced >= kMaxRowWidth &&
+      extent_.reduced * x.element_size() <= 1 << 20 && extent_.outer >= 4 * NumThreads()) {
+    const FoldKernel fold = RowKernel(kind_, x.dtype(), Access::kPlain);
+    return iter_.foreach_reduced_elt(
+        [fold](const TensorIterator& part) { HWY_DYNAMIC_DISPATCH(FoldAndSearch)(fold, part); });
+  }
+  reducer_.Run(context);
   int64_t* found = iter_.output().mutable_data<int64_t>();
   // Threads get wide strips of columns.
   const int64_t grain = std::max(GrainForBytes(extent_.reduced * x.element_size()),

@@ -243,6 +243,15 @@ TEST_P(Reduce, ArgMaxAndArgMinFindTheFirst) {
   const Tensor x = Whole(random_, kFloat, {5, 4200}, 3000);
   Expect("ArgMax", {x}, "axis=0", Reference("Max", x, {0}).Positions().View({1, 4200}));
   Expect("ArgMax", {x}, "", Reference("Max", x, {1}).Positions().View({5, 1}));
+  // With this many long rows, the CPU visits each once.
+  const ScopedThreads threads(1);
+  for (const DataType dtype : {kFloat, kFloat16, kInt64}) {
+    std::vector<double> values = Values(Whole(random_, dtype, {4, 4099}, 1000));
+    values.back() = -2000;
+    if (IsFloating(dtype)) values[5000] = values[6000] = kNaN;
+    const Tensor rows = MakeTensor(dtype, {4, 4099}, values);
+    Expect("ArgMin", {rows}, "keepdims=0", Reference("Min", rows, {1}).Positions());
+  }
 }
 
 TEST_P(Reduce, WeightedSum) {
