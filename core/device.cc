@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "doppio/core/cpu/copy.h"
 #include "doppio/core/cuda_backend.h"
 #include "doppio/utils/error.h"
 #include "doppio/utils/text.h"
@@ -14,15 +15,15 @@ namespace {
 constinit CudaBackend* cuda_backend = nullptr;
 
 void CopyOnHost(char* to, const char* from, const CopyExtent& extent) {
+  const bool stream = ShouldStream(extent.bytes * extent.rows);
   if (extent.rows == 1) {
     return ParallelFor(extent.bytes, GrainForBytes(1), [&](int64_t begin, int64_t end) {
-      std::memcpy(to + begin, from + begin, end - begin);
+      CopyRows(to + begin, from + begin, end - begin, {}, stream);
     });
   }
   ParallelFor(extent.rows, GrainForBytes(2 * extent.bytes), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      std::memcpy(to + row * extent.to_pitch, from + row * extent.from_pitch, extent.bytes);
-    }
+    CopyRows(to + begin * extent.to_pitch, from + begin * extent.from_pitch, extent.bytes,
+             {end - begin, extent.to_pitch, extent.from_pitch}, stream);
   });
 }
 

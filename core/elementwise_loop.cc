@@ -56,7 +56,13 @@ void PackAs(const OperandPatch patch, char* buffer) {
     if (patch.stride0 == 0) {
       T value;
       std::memcpy(&value, from, sizeof(T));
-      for (int64_t i = 0; i < patch.size0; i += lanes) hn::StoreU(hn::Set(d, value), d, to + i);
+      const auto values = hn::Set(d, value);
+      int64_t i = 0;
+      for (; i + 4 * lanes <= patch.size0; i += 4 * lanes) {
+        HWY_UNROLL(4)
+        for (int k = 0; k < 4; ++k) hn::StoreU(values, d, to + i + k * lanes);
+      }
+      for (; i < patch.size0; i += lanes) hn::StoreU(values, d, to + i);
     } else if (patch.stride0 == sizeof(T) && patch.size0 >= lanes) {
       std::memcpy(to, from, patch.size0 * sizeof(T));
     } else {
@@ -94,8 +100,6 @@ HWY_EXPORT(Pack);
 
 constexpr int kMaxOperands = TensorIterator::kMaxOperands;
 constexpr int64_t kBlockBytes = 4096;
-// An output this large would only push the inputs out of the cache, and be gone before it is read.
-constexpr int64_t kStreamingBytes = 16 << 20;
 
 // Holds a block of any operand, or a block and a period.
 struct alignas(64) Buffer {
@@ -104,6 +108,20 @@ struct alignas(64) Buffer {
 
 template <class Visitor>
 void ForEachPatch(const TensorIterator& iter, int arg, Range range, const Visitor& visit) {
+  // A block is short enough for the general way's preparations to show.
+  if (iter.ndim() == 2) {
+    const int64_t width = iter.shape()[0];
+    const int64_t stride0 = iter.strides(arg)[0], stride1 = iter.strides(arg)[1];
+    char* row = iter.data_ptr(arg) + range.begin / width * stride1;
+    for (int64_t column = range.begin % width, left = range.size(); left > 0; column = 0) {
+      const int64_t size0 = std::min(width - column, left);
+      const int64_t size1 = size0 == width ? left / width : 1;
+      visit(OperandPatch{row + column * stride0, stride0, stride1, size0, size1});
+      row += size1 * stride1;
+      left -= size0 * size1;
+    }
+    return;
+  }
   iter.serial_for_each(
       [&](char* const* data, const int64_t* strides, int64_t size0, int64_t size1) {
         visit(OperandPatch{data[arg], strides[arg], strides[iter.ntensors() + arg], size0, size1});
@@ -213,18 +231,33 @@ void ElementwiseLoop::RunRange(Range range, const void* functor, bool stream) co
     if (operands_[arg].period > 0) Tile(arg, step, buffers[arg].bytes);
   }
   const bool delivered = !operands_[0].dense || operands_[0].conversion.function;
+  // An input that is gathered where the output goes has the output's lines fetched meanwhile.
+  const int guest = delivered || stream ? 0 : FindGuest();
   for (int64_t begin = range.begin; begin < range.end; begin += step) {
     const Range block = {begin, std::min(begin + step, range.end)};
     char* data[kMaxOperands];
     data[0] = delivered ? buffers[0].bytes : Gather(0, block, nullptr);
     for (int arg = 1; arg < num_operands_; ++arg) {
       const int64_t period = operands_[arg].period;
+      // Gathering may write a vector too much.
+      const bool visits = arg == guest && block.end + VectorKernel::kMaxVectorBytes <= range.end;
       data[arg] = period > 0 ? buffers[arg].bytes + begin % period * SizeOf(kernel_.types[arg])
-                             : Fetch(arg, block, buffers[arg].bytes);
+                             : Fetch(arg, block, visits ? data[0] : buffers[arg].bytes);
     }
     kernel_(data, block.size(), functor, stream);
     if (delivered) Deliver(block, buffers[0].bytes);
   }
+}
+
+int ElementwiseLoop::FindGuest() const {
+  int guest = 0;
+  for (int arg = 1; arg < num_operands_; ++arg) {
+    if (iter_.data_ptr(arg) == iter_.data_ptr(0)) return 0;
+    const Operand& operand = operands_[arg];
+    const bool gathered = !operand.dense && operand.period == 0 && !operand.conversion.function;
+    if (gathered && iter_.element_size(arg) == iter_.element_size(0)) guest = arg;
+  }
+  return guest;
 }
 
 char* ElementwiseLoop::Gather(int arg, Range range, char* buffer) const {

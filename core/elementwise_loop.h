@@ -58,6 +58,13 @@ class ElementwiseLoop {
     function_(data, direct_size_, functor, false);
   }
 
+  // An output this large would only push the inputs out of the cache, and be gone before it is
+  // read, so Run writes it past the cache.
+  static constexpr int64_t kStreamingBytes = 16 << 20;
+
+  // Computes some of the elements on this thread, and leaves them in the cache.
+  void RunPart(Range range, const void* functor) const { RunRange(range, functor, false); }
+
  private:
   struct Operand {
     // Whether it is contiguous over the whole iteration.
@@ -70,6 +77,8 @@ class ElementwiseLoop {
 
   void RunOnPool(const void* functor) const;
   void RunRange(Range range, const void* functor, bool stream) const;
+  // An input for which the output can serve as the buffer, or 0.
+  int FindGuest() const;
   // Both give the address of the range's elements, side by side: in the operand if they lie so
   // there, or else in `buffer`. Fetch gives them the kernel's type.
   char* Gather(int arg, Range range, char* buffer) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "doppio/operators/elementwise/broadcast.h"
@@ -45,10 +46,22 @@ class OperandGradient {
   void Run(Context& context) {
     if (maps_) map_.Run();
     if (sums_) reducer_.Run(context);
-    if (!maps_ && !sums_) CopyTensor(*out_, *dc_);
+    if (!maps_ && !sums_) Copy({0, dc_->numel()});
   }
 
+  bool sums() const { return sums_; }
+
+  // On the CPU, if there is no sum.
+  void RunPart(Range range) const { maps_ ? map_.RunPart(range) : Copy(range); }
+
  private:
+  void Copy(Range range) const {
+    const int64_t size = dc_->element_size(), offset = range.begin * size;
+    CopyBytes(static_cast<char*>(out_->raw_mutable_data()) + offset, out_->device(),
+              static_cast<const char*>(dc_->raw_data()) + offset, dc_->device(),
+              {range.size() * size});
+  }
+
   Tensor* out_ = nullptr;
   const Tensor* dc_ = nullptr;
   bool maps_ = false;
@@ -106,10 +119,28 @@ class BinaryGradientOp final : public Operator<Context> {
     da_last_ = &da == &io.input(0);
   }
 
-  void Run(const Operands&, Context& context) override {
+  void Run(const Operands& io, Context& context) override {
     // The output that overwrites an input comes last.
-    (da_last_ ? db_ : da_).Run(context);
-    (da_last_ ? da_ : db_).Run(context);
+    OperandGradient<Context>& first = da_last_ ? db_ : da_;
+    OperandGradient<Context>& second = da_last_ ? da_ : db_;
+    if constexpr (std::is_same_v<Context, CPUContext>) {
+      // Taking turns on small parts, the second finds dc in the first-level cache.
+      constexpr int64_t kPartBytes = 8 << 10;
+      const Tensor& out = io.output(0);
+      if (!first.sums() && !second.sums() && out.nbytes() > 4 * kPartBytes &&
+          out.nbytes() < ElementwiseLoop::kStreamingBytes) {
+        const int64_t step = kPartBytes / out.element_size();
+        return ParallelFor(out.numel(), step, [&](int64_t begin, int64_t end) {
+          for (; begin < end; begin += step) {
+            const Range part = {begin, std::min(begin + step, end)};
+            first.RunPart(part);
+            second.RunPart(part);
+          }
+        });
+      }
+    }
+    first.Run(context);
+    second.Run(context);
     if (negates_) negate_.Run();
   }
 

@@ -108,7 +108,7 @@ const Registration kRegistration([](Registry& registry) {
       .Shapes(WeightedSumShapes)
       .Gradient(makers::WeightedSum);
 
-  registry.Define<WeightedSumGradientOp<CPUContext>>("WeightedSumGradient")
+  registry.Define("WeightedSumGradient", MakeWeightedSumGradientOp)
       .Doc("The gradients of WeightedSum: w dy for each x, and the sum of x dy for each w.")
       .Input("output gradient", "The gradient dy of the forward output.")
       .Input("forward input", "A tensor x.")

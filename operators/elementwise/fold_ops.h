@@ -34,6 +34,7 @@ class WeightedSumOp final : public Operator<Context> {
   Fold fold_;
 };
 
+// For a GPU.
 template <class Context>
 class WeightedSumGradientOp final : public Operator<Context> {
  public:
@@ -60,6 +61,9 @@ class WeightedSumGradientOp final : public Operator<Context> {
   Fold fold_;
   std::vector<OperandGradient<Context>> weight_gradients_;
 };
+
+// The CPU's, which reads dy once.
+std::unique_ptr<Operator<CPUContext>> MakeWeightedSumGradientOp(const Arguments&);
 
 // An operator with one Map for each output.
 template <class Context>

@@ -29,6 +29,7 @@ class Map<CPUContext> {
     loop_.Plan(iter, FindVectorKernel(formula, iter.dtype(1)));
   }
   void Run() const { loop_.Run(&constants_); }
+  void RunPart(Range range) const { loop_.RunPart(range, &constants_); }
 
  private:
   ElementwiseLoop loop_;

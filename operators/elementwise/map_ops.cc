@@ -143,7 +143,7 @@ const Registration kRegistration([](Registry& registry) {
       AllAlike<ClipGradientFn::Types>, "yd",
       "The gradient of Clip: dy where y lies strictly between the bounds, and otherwise 0."));
 
-  DescribeUnary(registry.Define<StopGradientOp<CPUContext>>("StopGradient"), AllAlike<AllTypes>,
+  DescribeUnary(registry.Define<PassThroughOp<CPUContext>>("StopGradient"), AllAlike<AllTypes>,
                 "Passes x on unchanged. No gradient flows back through it.")
       .PassesThrough()
       .StopsGradient();

@@ -81,15 +81,4 @@ class ClipOp final : public MapOp<Context> {
   Constants bounds_;
 };
 
-inline void CopyTensor(Tensor& to, const Tensor& from) {
-  CopyBytes(to.raw_mutable_data(), to.device(), from.raw_data(), from.device(),
-            {.bytes = from.nbytes()});
-}
-
-template <class Context>
-class StopGradientOp final : public Operator<Context> {
- public:
-  void Run(const Operands& io, Context&) override { CopyTensor(io.output(0), io.input(0)); }
-};
-
 }  // namespace doppio

@@ -8,7 +8,7 @@ namespace doppio {
 
 inline constexpr float kLargestHalf = 65504;
 
-// The CPU kernel that converts between two types. It has no function for a rare pair.
+// The CPU kernel that converts between two types. It has no function if they are the same.
 VectorKernel FindCastKernel(DataType to, DataType from);
 // The CPU kernel that picks between two values of `dtype` by a bool.
 VectorKernel FindWhereKernel(DataType dtype);
@@ -46,8 +46,7 @@ class CastLikeOp final : public Operator<Context> {
   }
   void Run(const Operands& io, Context& context) override {
     if (Converts(io)) return cast_.Run(io.first_inputs(1), context);
-    CopyBytes(io.output(0).raw_mutable_data(), context.device(), io.input(0).raw_data(),
-              context.device(), {io.input(0).nbytes()});
+    PassThroughOp<Context>().Run(io, context);
   }
 
  private:

@@ -107,7 +107,7 @@ const Registration kRegistration([](Registry& registry) {
   ImplementMap<ReadMod>(registry, "Mod");
   registry.ImplementCuda<ClipOp<CUDAContext, ClipFn>>("Clip");
   registry.ImplementCuda<ClipOp<CUDAContext, ClipGradientFn>>("ClipGradient");
-  registry.ImplementCuda<StopGradientOp<CUDAContext>>("StopGradient");
+  registry.ImplementCuda<PassThroughOp<CUDAContext>>("StopGradient");
 
   registry.ImplementCuda("Add", MakeBinaryOp<CUDAContext, AddFn>);
   registry.ImplementCuda("Sub", MakeBinaryOp<CUDAContext, SubFn>);

@@ -6,20 +6,6 @@
 
 namespace doppio {
 
-void CopyContents(Tensor& to, const Tensor& from) {
-  const int64_t bytes = to.nbytes();
-  if (bytes == 0 || to.raw_data() == from.raw_data()) return;
-  auto* target = static_cast<char*>(to.raw_mutable_data());
-  const auto* source = static_cast<const char*>(from.raw_data());
-  if (!to.device().is_cpu() || !from.device().is_cpu()) {
-    CopyBytes(target, to.device(), source, from.device(), {.bytes = bytes});
-    return;
-  }
-  ParallelFor(bytes, GrainForBytes(1), [&](int64_t begin, int64_t end) {
-    CopyRows(target + begin, source + begin, end - begin, {}, ShouldStream(bytes));
-  });
-}
-
 void ZeroContents(Tensor& tensor) {
   ZeroBytes(tensor.raw_mutable_data(), tensor.device(), tensor.nbytes());
 }

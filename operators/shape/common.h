@@ -8,9 +8,6 @@
 // What several operators of the family need.
 namespace doppio {
 
-// Copies the bytes of one contiguous tensor to another of the same size. They may be the same.
-void CopyContents(Tensor& to, const Tensor& from);
-
 // Clears a contiguous tensor.
 void ZeroContents(Tensor& tensor);
 

@@ -79,7 +79,10 @@ class GivenFiller {
 
   DataType dtype(const Operands&) const { return TypeOf(args_); }
   void Plan(const Operands& io);
-  void Run(const Operands& io, DeviceContext&) const { CopyContents(io.output(0), values_); }
+  void Run(const Operands& io, DeviceContext& context) const {
+    CopyBytes(io.output(0).raw_mutable_data(), context.device(), values_.raw_data(),
+              values_.device(), {values_.nbytes()});
+  }
 
  private:
   const Arguments& args_;

@@ -124,7 +124,8 @@ namespace {
 
 const Registration kRegistration([](Registry& registry) {
   using Context = CUDAContext;
-  for (const char* name : kReshapingOperators) registry.ImplementCuda<ReshapeOp<Context>>(name);
+  for (const char* name : kReshapingOperators) registry.ImplementCuda<PassThroughOp<Context>>(name);
+  registry.ImplementCuda<ReshapeOp<Context>>("Reshape");
 
   registry.ImplementCuda<StridedCopyOp<Context, TransposeLayout>>("Transpose");
   registry.ImplementCuda<StridedCopyOp<Context, SliceLayout>>("Slice");

@@ -82,8 +82,9 @@ void SqueezeShapes(ShapeContext& shapes) {
   shapes.SetOutput(0, shapes.dtype(0), shape);
 }
 
+template <class Op = PassThroughOp<CPUContext>>
 Schema& DefineReshaping(Registry& registry, const char* name, Schema::ShapeFunction shapes) {
-  return registry.Define<ReshapeOp<CPUContext>>(name)
+  return registry.Define<Op>(name)
       .Input("input", "A tensor of any type.")
       .Output("output", "The same elements in the same order.")
       .InPlace(0, 0)
@@ -103,7 +104,7 @@ const Registration kRegistration([](Registry& registry) {
           "Doppio, so, unlike in Caffe2, a later write to one does not show in the other.")
       .Gradient(GradientBy("Copy", "dy0"));
 
-  DefineReshaping(registry, "Reshape", ReshapeShapes)
+  DefineReshaping<ReshapeOp<CPUContext>>(registry, "Reshape", ReshapeShapes)
       .Doc(
           "Gives a tensor another shape with as many elements. One size may be -1, which stands "
           "for what is left. A size of 0 keeps the input's size in that dimension, unless the "

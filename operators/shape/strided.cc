@@ -206,7 +206,7 @@ void SliceScatter::Run(const Operands& io) {
   const Tensor* gradient = &io.input(io.num_inputs() - 1);
   if (gradient->device() != output.device()) {
     fetched_.Resize(gradient->dtype(), gradient->shape(), output.device());
-    CopyContents(fetched_, *gradient);
+    fetched_.CopyFrom(*gradient);
     gradient = &fetched_;
   }
   const Dims starts = io.num_inputs() == 2 ? Dims() : ToDims(io.input(1), "starts");
@@ -216,7 +216,7 @@ void SliceScatter::Run(const Operands& io) {
     Plan(io, *gradient);
     planned_for_ = gradient;
   }
-  if (gradient->numel() == output.numel()) return CopyContents(output, *gradient);
+  if (gradient->numel() == output.numel()) return output.CopyFrom(*gradient);
   if (gradient->numel() == 0) return ZeroContents(output);
   if (output.device().is_cpu()) return RunOnCpu(*gradient, output);
   ZeroContents(output);

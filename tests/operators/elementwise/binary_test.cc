@@ -175,9 +175,11 @@ TEST_P(Broadcasting, GradientsSumToTheOperandsShapes) {
       if (overwritten >= 0) op.InPlace(0, overwritten);
       for (int trial = 0; trial < 15; ++trial) {
         const DataType dtype = trial % 2 ? kFloat : kDouble;
-        const Dims shape = random.Shape(trial % 4, trial % 5 == 0 ? 0 : 1, 6);
-        const Tensor a = random.Uniform(dtype, Thinned(random, shape));
-        const Tensor b = random.Uniform(dtype, Thinned(random, shape), 1, 2);
+        // The CPU takes large operands of one shape in parts.
+        const bool large = trial == 14 && device().is_cpu();
+        const Dims shape = large ? Dims{3, 1369} : random.Shape(trial % 4, trial % 5 != 0, 6);
+        const Tensor a = random.Uniform(dtype, large ? shape : Thinned(random, shape));
+        const Tensor b = random.Uniform(dtype, large ? shape : Thinned(random, shape), 1, 2);
         const Tensor c = Zipped(a, b, Over), dc = random.Uniform(dtype, c.shape());
         const Tensor minus = Zipped(dc, dc, [](double x, double) { return -x; });
         std::vector<Tensor> inputs = {dc, a, b};
@@ -328,6 +330,24 @@ TEST_P(Folding, HasGradients) {
   EXPECT_EQ(run("WeightedSumGradient", "", 2, terms), (Rows{{5, 10}, {-1, -2}}));
   EXPECT_EQ(run("WeightedSumGradient", "grad_on_w=1", 4, terms),
             (Rows{{5, 10}, {-1, -2}, {11}, {20}}));
+}
+
+TEST_P(Folding, WeightedSumHasGradientsOfAnyLength) {
+  Random random(8);
+  ForEachInstructionSet(device(), [&] {
+    for (const DataType dtype : {kFloat, kDouble, kFloat16, kBFloat16}) {
+      // Whole numbers, whose products and sums are exact.
+      const Dims shape = {random.Int(1, 5000)};
+      const Tensor dy = random.Uniform(kInt32, shape, -1, 1).To(dtype);
+      const Tensor x = random.Uniform(kInt32, shape, -2, 2).To(dtype);
+      const Tensor w = MakeTensor(dtype, {1}, {3});
+      const std::vector<Tensor> got =
+          OpRunner(device(), "WeightedSumGradient", "grad_on_w=1", 4).Run({dy, x, w, dy, w});
+      EXPECT_TRUE(Close(got[1], Zipped(dy, w, Times).To(dtype)));
+      EXPECT_TRUE(Close(got[2], SummedLike(Zipped(dy, x, Times), w)));
+      EXPECT_TRUE(Close(got[3], SummedLike(Zipped(dy, dy, Times), w), Tolerance(dtype)));
+    }
+  });
 }
 
 }  // namespace
