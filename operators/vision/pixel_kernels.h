@@ -33,6 +33,20 @@ struct Assembly {
 
 void Assemble(const Assembly& assembly, float* y);
 
+// Some of the 2x2 tiles of a convolution's output, in row-major order. They may go beyond its end.
+struct Tiles {
+  const Window& window;
+  int64_t first;
+  int64_t count;
+};
+
+inline constexpr int64_t kTilePoints = 16;
+inline constexpr int64_t kFewestTileChannels = 16;
+
+// The transforms of winograd.h, to and from [tile, point, channel]. `zeros` is a pixel of padding.
+void ImageToTiles(const Tiles& tiles, const float* x, const float* zeros, float* points);
+void TilesToImage(const Tiles& tiles, const float* points, const ConvEpilogue& epilogue, float* y);
+
 // Copies matrices of [rows, columns] to [columns, rows].
 void Transpose(int64_t matrices, int64_t rows, int64_t columns, const float* from, float* to);
 

@@ -11,6 +11,7 @@
 #include "doppio/core/registry.h"
 #include "doppio/operators/vision/arena.h"
 #include "doppio/operators/vision/pixel_kernels.h"
+#include "doppio/operators/vision/winograd.h"
 
 namespace doppio::vision {
 namespace {
@@ -54,6 +55,12 @@ class Planner {
   int step() const { return makers_.size(); }
   int64_t ChannelsOf(const Dims& shape) const { return shape[region_.order.channel_axis()]; }
 
+  void RequireListable(const Dims& shape) const {
+    constexpr int64_t kMostChannels = 1 << 16;
+    DOPPIO_ENFORCE(Product(shape) > 0 && ChannelsOf(shape) <= kMostChannels,
+                   "an image is empty, or has too many channels to list");
+  }
+
   // Adds a step that uses these buffers. `make` is called when they have their offsets.
   void AddStep(const std::vector<int>& buffers, std::function<RegionPlan::Step()> make) {
     for (const int buffer : buffers) arena_.Use(buffer, step());
@@ -72,7 +79,7 @@ class Planner {
 
   // Makes `value` a new buffer, which the next step writes.
   int NewImage(Value& value, const Dims& shape) {
-    DOPPIO_ENFORCE(Product(shape) > 0, "an image is empty");
+    RequireListable(shape);
     const int buffer = arena_.Add(Product(shape), step());
     value = {shape, {}};
     for (int64_t c = 0; c < ChannelsOf(shape); ++c)
@@ -131,7 +138,8 @@ class Planner {
     const int64_t count = std::ssize(value.channels);
     bool is_whole = count > 0 && value.channels[0].count == count;
     for (int64_t c = 0; is_whole && c < count; ++c) {
-      is_whole = value.channels[c].buffer == value.channels[0].buffer && value.channels[c].index == c;
+      is_whole =
+          value.channels[c].buffer == value.channels[0].buffer && value.channels[c].index == c;
     }
     if (!is_whole) value = Map(value, {}, -1, {});
     return value.channels[0].buffer;
@@ -186,6 +194,7 @@ class Planner {
     Gather(x);
     const int residual = Residual(layer, shape);
     const Chain& chain = layer.chain;
+    if (Winograd::Serves(window)) return CallWinograd(x, window, chain, residual);
     if (OneDnnConvolution::Pads(window)) return CallOneDnn(x, window, chain, residual, true);
     const Window padding = SplitOffPadding(window);
     if (!conv.transposed) return CallOneDnn(Pad(x, padding), window, chain, residual, true);
@@ -205,10 +214,12 @@ class Planner {
     const int from = x.channels[0].buffer, to = NewImage(y, window.OutputShape());
     const int scratch = arena_.Add(convolution.scratch_floats(), step());
     if (residual >= 0 && residual != from) arena_.MayInherit(to, residual);
-    const Tensor filter = filters_.Get(chain, convolution), bias = FoldedBias(chain);
+    const Tensor filter = filters_.Get(chain, convolution, [&] { return FoldedFilter(chain); });
+    const Tensor bias = FoldedBias(chain);
     const int64_t bytes = Product(y.shape) * sizeof(float);
     AddStep({from, residual < 0 ? from : residual}, [=, this] {
-      const int64_t in = arena_.offset(from), out = arena_.offset(to), work = arena_.offset(scratch);
+      const int64_t in = arena_.offset(from), out = arena_.offset(to),
+                    work = arena_.offset(scratch);
       const int64_t added = residual < 0 ? out : arena_.offset(residual);
       return [=](const Frame& frame) {
         float* arena = frame.arena;
@@ -219,6 +230,27 @@ class Planner {
       };
     });
     return activates ? y : Map(y, {}, -1, activation);
+  }
+
+  // `x` is gathered.
+  Value CallWinograd(const Value& x, const Window& window, const Chain& chain, int residual) {
+    const Winograd winograd(window);
+    Value y;
+    const int from = x.channels[0].buffer, to = NewImage(y, window.OutputShape());
+    const Tensor filter = filters_.Get(chain, winograd.products(),
+                                       [&] { return winograd.Transform(FoldedFilter(chain)); });
+    const Tensor bias = FoldedBias(chain);
+    AddStep({from, residual < 0 ? from : residual}, [=, this, activation = chain.activation] {
+      const int64_t in = arena_.offset(from), out = arena_.offset(to);
+      const int64_t added = residual < 0 ? -1 : arena_.offset(residual);
+      return [=](const Frame& frame) {
+        float* arena = frame.arena;
+        winograd.Run(arena + in, filter.data<float>(),
+                     {nullptr, bias.data<float>(), added < 0 ? nullptr : arena + added, activation},
+                     arena + out);
+      };
+    });
+    return y;
   }
 
   // `x` is gathered.
@@ -249,7 +281,8 @@ class Planner {
       DOPPIO_ENFORCE(OneDnnLrn::Takes(lrn), "oneDNN does not take this size");
       const OneDnnLrn kernel(PlainWindow(x.shape, region_.order.channels_last), lrn);
       const int from = Gather(x);
-      AddKernel(from, NewImage(y, x.shape), [=](const float* in, float* out) { kernel.Run(in, out); });
+      AddKernel(from, NewImage(y, x.shape),
+                [=](const float* in, float* out) { kernel.Run(in, out); });
     } else if (layer.kind == Kind::kMaxPool || layer.kind == Kind::kAveragePool) {
       const Window window = PoolWindow(layer.args, x.shape);
       const Pooling pooling = PoolingOf(layer.args, layer.kind == Kind::kMaxPool);
@@ -270,6 +303,7 @@ class Planner {
     int64_t next = 0;
     for (size_t i = 0; i < shapes.size(); ++i) {
       Value& y = values_[layer.outputs[i]];
+      RequireListable(shapes[i]);
       y.shape = shapes[i];
       for (int64_t c = 0; c < ChannelsOf(y.shape); ++c, ++next)
         y.channels.push_back(all[next % groups * (std::ssize(all) / groups) + next / groups]);
@@ -286,12 +320,13 @@ class Planner {
 
 }  // namespace
 
-Tensor PackedFilters::Get(const Chain& chain, const OneDnnConvolution& convolution) {
+Tensor PackedFilters::Get(const Chain& chain, const OneDnnConvolution& convolution,
+                          FunctionRef<Tensor()> plain) {
   for (auto [at, end] = packed_.equal_range(&chain); at != end; ++at) {
     if (at->second.first.PacksLike(convolution)) return at->second.second;
   }
   Tensor packed(DataType::kFloat, {convolution.packed_floats()});
-  convolution.Pack(FoldedFilter(chain).data<float>(), packed.mutable_data<float>());
+  convolution.Pack(plain().data<float>(), packed.mutable_data<float>());
   packed_.emplace(&chain, std::pair(convolution, packed));
   return packed;
 }

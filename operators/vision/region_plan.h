@@ -31,7 +31,8 @@ struct RegionPlan {
 // The filters of a region as oneDNN wants them. Plans for other shapes mostly want them the same.
 class PackedFilters {
  public:
-  Tensor Get(const Chain& chain, const OneDnnConvolution& convolution);
+  // `plain` makes the filter to pack, if it is needed.
+  Tensor Get(const Chain& chain, const OneDnnConvolution& convolution, FunctionRef<Tensor()> plain);
 
  private:
   std::multimap<const Chain*, std::pair<OneDnnConvolution, Tensor>> packed_;
