@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "doppio_library", "headers_only")
+load("//tools/build:defs.bzl", "doppio_cuda_library", "doppio_library", "headers_only", "if_cuda")
 
 package(default_visibility = ["//tools/build:above_core"])
 
@@ -27,10 +27,34 @@ doppio_library(
     deps = [":runtime_headers"],
 )
 
+# cuDNN, under the three names that `cuda_deps` wants. nvcc finds its header in the toolkit, and the
+# library is loaded at run time.
+cc_library(name = "cudnn_cuh")
+
+cc_library(name = "cudnn_cuda")
+
+alias(
+    name = "cudnn_sim",
+    testonly = True,
+    actual = "//tests/cuda_sim:cudnn",
+)
+
+doppio_cuda_library(
+    name = "vision",
+    srcs = glob(["*.cu"]),
+    hdrs = glob(["*.cuh"]),
+    cuda_deps = [
+        ":cudnn",
+        "//core/cuda:runtime",
+    ],
+    deps = [":vision"],
+)
+
 cc_binary(
     name = "libdoppio_vision.so",
+    srcs = if_cuda([":vision_objects"]),
     linkshared = True,
-    deps = [":vision"],
+    deps = [":vision"] + if_cuda(["@cuda//:runtime"]),
 )
 
 # Makes a program load that library when a net needs it. The program exports Doppio's symbols, and

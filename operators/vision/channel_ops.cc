@@ -61,8 +61,9 @@ const Registration kRegistration([](Registry& registry) {
 
   constexpr const char* kOfTraining = "An output of training, which is refused.";
   Normalized(registry.Define<SpatialBNOp<CPUContext>>("SpatialBN"))
-      .Doc("Batch normalization for inference: (x - mean) / sqrt(variance + epsilon) * scale + "
-           "bias for each channel.")
+      .Doc(
+          "Batch normalization for inference: (x - mean) / sqrt(variance + epsilon) * scale + "
+          "bias for each channel.")
       .Input("mean", "Each channel's, as training left it.")
       .Input("variance", "Likewise.")
       .OptionalOutput("running mean", kOfTraining)
@@ -81,8 +82,9 @@ const Registration kRegistration([](Registry& registry) {
       });
 
   Normalized(registry.Define<InstanceNormOp<CPUContext>>("InstanceNorm"))
-      .Doc("Normalizes each channel of each image by its own mean and variance, and then applies "
-           "the scale and the bias.")
+      .Doc(
+          "Normalizes each channel of each image by its own mean and variance, and then applies "
+          "the scale and the bias.")
       .OptionalOutput("mean", "[N, C].")
       .OptionalOutput("inverse deviation", "1 / sqrt(variance + epsilon), as [N, C].");
 });

@@ -95,7 +95,8 @@ struct JoinPieces : Moments {
       sum += sums[2 * (piece * channels.count + c)];
       squares += sums[2 * (piece * channels.count + c) + 1];
     }
-    const double shift = sum / channels.pixels, variance = squares / channels.pixels - shift * shift;
+    const double shift = sum / channels.pixels,
+                 variance = squares / channels.pixels - shift * shift;
     mean[i] = static_cast<float>(shift + (channels.pixels > 0 ? *Channel(image, c) : 0));
     inverse_deviation[i] = static_cast<float>(InverseDeviation(variance, epsilon));
   }

@@ -35,7 +35,9 @@ void FuseConvolutions(Graph& graph) {
     if (!graph.Is(op, "Conv") || graph.device(op).is_cpu()) continue;
     const std::optional<ConstantConv> conv = MatchConv(graph, op);
     // It cannot decline, so it leaves an Add of two images alone: that might broadcast.
-    const auto is_sure = [&](int next) { return !graph.Is(next, "Add") || graph.Constant(next, 1); };
+    const auto is_sure = [&](int next) {
+      return !graph.Is(next, "Add") || graph.Constant(next, 1);
+    };
     for (int end = graph.size(); conv;) {
       const Chain chain =
           MatchChain(graph, op, conv->order, [&](int next) { return next < end && is_sure(next); });

@@ -26,10 +26,9 @@ std::optional<std::pair<Kind, const char*>> Classify(const Graph& graph, int op,
   if (graph.Is(op, "Split") && graph.inputs(op).size() == 1 && CutsChannels(graph, op, order))
     return {{Kind::kSplit, "Split"}};
   if (graph.outputs(op).size() > 1 && graph.LastReader(op, 1) >= 0) return {};
-  for (const auto& [kind, type] : {std::pair(Kind::kMaxPool, "MaxPool"),
-                                   std::pair(Kind::kAveragePool, "AveragePool"),
-                                   std::pair(Kind::kLrn, "LRN"),
-                                   std::pair(Kind::kShuffle, "ChannelShuffle")}) {
+  for (const auto& [kind, type] :
+       {std::pair(Kind::kMaxPool, "MaxPool"), std::pair(Kind::kAveragePool, "AveragePool"),
+        std::pair(Kind::kLrn, "LRN"), std::pair(Kind::kShuffle, "ChannelShuffle")}) {
     if (graph.Is(op, type) && HasOrder(graph, op, order)) return {{kind, type}};
   }
   if (graph.Is(op, "Concat") && CutsChannels(graph, op, order)) return {{Kind::kConcat, "Concat"}};
@@ -92,7 +91,9 @@ class RegionBuilder {
     return at->second;
   }
 
-  int Read(int op, int input) { return Value(graph_.Producer(op, input), graph_.inputs(op)[input]); }
+  int Read(int op, int input) {
+    return Value(graph_.Producer(op, input), graph_.inputs(op)[input]);
+  }
 
   void AddLayer(int op) {
     const auto [kind, type] = Classify(graph_, op, region_.order).value();

@@ -51,10 +51,10 @@ void PadImageShapes(ShapeContext& c) {
   const PadMode mode = PadModeOf(c.args());
   for (const Axis& axis : window.axes) {
     const int64_t pad = std::max(axis.before, axis.after);
-    DOPPIO_ENFORCE(pad <= 0 || mode == PadMode::kConstant ||
-                       axis.in > (mode == PadMode::kReflect ? pad : 0),
-                   "{} is {}, which is too small for a padding of {} in this mode", c.name(0),
-                   c.shape(0), pad);
+    DOPPIO_ENFORCE(
+        pad <= 0 || mode == PadMode::kConstant || axis.in > (mode == PadMode::kReflect ? pad : 0),
+        "{} is {}, which is too small for a padding of {} in this mode", c.name(0), c.shape(0),
+        pad);
   }
   c.SetOutput(0, DataType::kFloat, window.OutputShape());
 }
@@ -110,8 +110,9 @@ const Registration kRegistration([](Registry& registry) {
       .Shapes(PadImageShapes);
 
   OrderArg(registry.Define<ResizeNearestOp<CPUContext>>("ResizeNearest"))
-      .Doc("Scales images, by giving each output pixel the input pixel at its position over the "
-           "scale, rounded down.")
+      .Doc(
+          "Scales images, by giving each output pixel the input pixel at its position over the "
+          "scale, rounded down.")
       .Input("input", "Float32 images of two dimensions.")
       .OptionalInput("scales", "The height's and the width's, in place of the arguments.",
                      Residence::kHost)

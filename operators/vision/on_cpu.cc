@@ -45,8 +45,9 @@ void CpuPooling::Plan(const Window& window, Pooling pooling) {
 }
 
 void CpuPooling::Run(const float* x, float* y, CPUContext&) const {
-  WithChannelsLast(window_, x, y, 0,
-                   [&](const float* from, float* to, float*) { Pool(window_, pooling_, from, to); });
+  WithChannelsLast(window_, x, y, 0, [&](const float* from, float* to, float*) {
+    Pool(window_, pooling_, from, to);
+  });
 }
 
 void CpuLrn::Plan(const Window& window, const Lrn& lrn) {

@@ -65,7 +65,8 @@ void Execute(const dnnl::primitive& primitive, std::initializer_list<Operand> op
   thread_local dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &pool);
   std::unordered_map<int, memory> arguments;
   for (const auto& [role, layout, data] : operands) {
-    if (!layout.is_zero()) arguments.emplace(role, memory(layout, Engine(), const_cast<float*>(data)));
+    if (!layout.is_zero())
+      arguments.emplace(role, memory(layout, Engine(), const_cast<float*>(data)));
   }
   primitive.execute(stream, arguments);
 }

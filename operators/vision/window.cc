@@ -27,11 +27,12 @@ constexpr Setting kKernel = {
     "kernel", "kernels", {"kernel_h", "kernel_w"}, 1, "The window's size along each axis."};
 constexpr Setting kStride = {
     "stride", "strides", {"stride_h", "stride_w"}, 1, "The step between windows; 1 by default."};
-constexpr Setting kDilation = {"dilation",
-                               "dilations",
-                               {"dilation_h", "dilation_w"},
-                               1,
-                               "The step between a window's elements: 1 unless Conv is given another."};
+constexpr Setting kDilation = {
+    "dilation",
+    "dilations",
+    {"dilation_h", "dilation_w"},
+    1,
+    "The step between a window's elements: 1 unless Conv is given another."};
 constexpr Setting kAdjustment = {
     "adj", "adjs", {"adj_h", "adj_w"}, 1, "Is added to the output's size; 0 by default."};
 constexpr Setting kPad = {"pad",
@@ -286,8 +287,8 @@ Window PoolWindow(const Arguments& args, const Dims& image) {
   Set(window, &Axis::kernel, kernel);
   for (const Axis& axis : window.axes) {
     const int64_t pad = std::max(axis.before, axis.after);
-    DOPPIO_ENFORCE(pad < axis.kernel, "the padding is {}, but must be less than the kernel, {}", pad,
-                   axis.kernel);
+    DOPPIO_ENFORCE(pad < axis.kernel, "the padding is {}, but must be less than the kernel, {}",
+                   pad, axis.kernel);
   }
   Slide(window, legacy);
   return window;

@@ -41,7 +41,8 @@ void ConvShapes(ShapeContext& c, bool transposed) {
   c.RequireRank(0, c.rank(1));
   const Window window = ConvWindow(c.args(), c.shape(0), c.shape(1), transposed);
   const int axis = ChannelAxis(c.args(), c.rank(0));
-  const int64_t channels = transposed ? c.shape(1)[0] : Product(Dims{c.shape(1)[axis], window.groups});
+  const int64_t channels =
+      transposed ? c.shape(1)[0] : Product(Dims{c.shape(1)[axis], window.groups});
   DOPPIO_ENFORCE(window.channels == channels, "{} is {} and needs {} channels, but {} is {} in {}",
                  c.name(1), c.shape(1), channels, c.name(0), c.shape(0), c.args().String("order"));
   if (c.num_inputs() > 2) c.RequireShape(2, {window.filters}, 1);
@@ -82,8 +83,9 @@ const Registration kRegistration([](Registry& registry) {
       .Doc("Correlates images with M filters, which are not flipped, and adds a bias to each.");
   DefineConv<true>(registry, "ConvTranspose",
                    "[C, M / group, kH, kW], or in NHWC [C, kH, kW, M / group].")
-      .Doc("Adds each pixel times the filter to the output, a stride apart, and cuts the padding "
-           "off.");
+      .Doc(
+          "Adds each pixel times the filter to the output, a stride apart, and cuts the padding "
+          "off.");
 
   DefinePool<true>(registry, "MaxPool")
       .Doc("The largest value of each window in each channel, or NaN if it has one.");
@@ -92,8 +94,9 @@ const Registration kRegistration([](Registry& registry) {
       .BoolArg("count_include_pad", false, "Counts the padding as zeros.");
 
   OrderArg(registry.Define<LrnOp<CpuLrn>>("LRN"))
-      .Doc("Local response normalization: x / scale^beta, where the scale is bias + alpha / size "
-           "times the sum of the squares in `size` neighbouring channels.")
+      .Doc(
+          "Local response normalization: x / scale^beta, where the scale is bias + alpha / size "
+          "times the sum of the squares in `size` neighbouring channels.")
       .Input("input", "Float32 images of two dimensions.")
       .Output("output", "Shaped like the input.")
       .OptionalOutput("scale", "Likewise.")

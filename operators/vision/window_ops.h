@@ -47,7 +47,9 @@ class ConvOp final : public Operator<typename Library::Context> {
   using Context = typename Library::Context;
 
   ConvOp(const Arguments& args, bool transposed, Activation activation = {})
-      : args_(args), transposed_(transposed), activation_(activation) {}
+      : args_(args), transposed_(transposed), activation_(activation) {
+    IsChannelsLast(args);  // refuses a bad order before a fusion reads it
+  }
 
   void Plan(const Operands& io, Context& context) override {
     window_ = ConvWindow(args_, io.input(0).shape(), io.input(1).shape(), transposed_);
@@ -118,7 +120,7 @@ class PoolOp final : public Operator<typename Library::Context> {
  public:
   using Context = typename Library::Context;
 
-  explicit PoolOp(const Arguments& args) : args_(args) {}
+  explicit PoolOp(const Arguments& args) : args_(args) { IsChannelsLast(args); }
 
   void Plan(const Operands& io, Context&) override {
     if (io.output(0).numel() == 0) return;

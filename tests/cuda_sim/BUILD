@@ -51,12 +51,22 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "cudnn",
+    srcs = ["cudnn.cc"],
+    hdrs = ["include/cudnn.h"],
+    copts = COPTS,
+    strip_include_prefix = "include",
+    deps = [":simulator"],
+)
+
 # The runner, with --device=cuda on the simulator.
 cc_binary(
     name = "doppio",
     deps = [
         "//operators",
         "//operators:operators_sim",
+        "//operators/vision:vision_sim",
         "//tools:cli",
     ],
 )
