@@ -32,25 +32,6 @@ int64_t EvenStep(int64_t size, int64_t limit) {
   return size <= limit ? size : RoundUp(CeilDiv(size, CeilDiv(size, limit)), 16);
 }
 
-// The division of one side of the result into nearly equal parts of whole units.
-struct Cuts {
-  int64_t units() const { return CeilDiv(size, unit); }
-  int64_t Start(int64_t part) const {
-    if (parts == 1) return part * size;
-    return std::min(size, (units() / parts * part + std::min(part, units() % parts)) * unit);
-  }
-  int64_t Largest() const { return CeilDiv(units(), parts) * unit; }
-  // Relative to a part's work, where each part costs as much as `extra` more elements.
-  double CostOfACut(double extra) const {
-    return (parts + 1) * least <= units() ? extra * (parts + 1) / size : INFINITY;
-  }
-
-  int64_t size;
-  int64_t unit;
-  int64_t least = 1;  // units in a part
-  int64_t parts = 1;
-};
-
 // Whether a quarter or more of `a` is zero, judging by a few runs of elements spread over it.
 bool HasManyZeros(const Gemm& gemm) {
   constexpr int64_t kRuns = 16, kRun = 32;
@@ -97,9 +78,9 @@ class BlockedProduct {
     const int64_t items = workers == 1 ? gemm_.batch : CeilDiv(gemm_.batch, 8 * workers);
 
     const int64_t left_size = packs_left_ ? kLeftBlockRows * OddLines<S>(depth_step_) : 0;
-    const int64_t packed_columns = method_ == Method::kSkip   ? OddLines<S>(columns.Largest())
-                                   : method_ == Method::kPack ? columns.Largest()
-                                                              : width_;
+    const int64_t packed_columns = method_ == Method::kSkip      ? OddLines<S>(columns.Largest())
+                                   : method_ == Method::kInPlace ? width_
+                                                                 : columns.Largest();
     const int64_t right_size = method_ == Method::kDots ? 0 : depth_step_ * packed_columns;
     const auto run_task = [&](int64_t task, void* buffer) {
       const int64_t i = task % parts / columns.parts;
@@ -125,7 +106,8 @@ class BlockedProduct {
     kDots,     // dot products, with both factors where they are
     kInPlace,  // the panel kernel, with the right factor where it is
     kPack,     // the panel kernel, on a copy of each block of the right factor
-    kSkip,     // the kernel that skips the left factor's zeros, on such a copy
+    kCopy,     // the same, where the first rows make the copy as they read the block
+    kSkip,     // the kernel that skips the left factor's zeros, on a copy
   };
 
   // A rectangle of one result of the batch, and the memory to compute it with.
@@ -154,11 +136,15 @@ class BlockedProduct {
     }
     const bool few_reads = m <= kFewRows || k * n * kSize <= kSmallFactorBytes;
     const bool readable = gemm_.b.column_stride == 1 && b_type_ == kDataTypeOf<S>;
-    return few_reads && readable ? Method::kInPlace : Method::kPack;
+    if (!few_reads || !readable) return Method::kPack;
+    // Rows that are a multiple of 2 KiB apart evict each other before they are read again.
+    const bool collides = gemm_.b.row_stride * kSize % 2048 == 0 && n % width_ == 0;
+    return collides && m > kTileRows && m <= kFewRows ? Method::kCopy : Method::kInPlace;
   }
 
   int64_t ChooseDepthStep() const {
     if (method_ == Method::kDots) return EvenStep(gemm_.k, 4096);
+    if (method_ == Method::kCopy) return EvenStep(gemm_.k, 64);
     const bool streams = gemm_.k * gemm_.n * kSize > kSmallFactorBytes && gemm_.n > 2 * width_;
     if (method_ == Method::kInPlace && streams) {
       // Each row that is read in place is one more stream for the prefetcher, but each step is one
@@ -177,15 +163,16 @@ class BlockedProduct {
   void Cut(int workers, Cuts& rows, Cuts& columns) const {
     if (method_ == Method::kSkip) {
       columns.parts = CeilDiv<int64_t>(gemm_.n, 512);
-    } else if (method_ == Method::kPack || gemm_.m > kFewRows) {
+    } else if (method_ == Method::kPack || method_ == Method::kCopy || gemm_.m > kFewRows) {
       const int64_t panels = kRightBlockBytes / kSize / depth_step_ / width_;
       columns.parts = CeilDiv(columns.units(), std::max<int64_t>(1, panels));
     }
     // What a part costs beyond its arithmetic, as if it had this many more rows or columns. It
     // reads or packs the right factor again, and the left one; and it may share cache lines of the
-    // result.
-    const double extra_rows = method_ == Method::kSkip ? 16 : method_ == Method::kPack ? 10 : 3;
-    const double extra_columns = (packs_left_ ? 12 : 3) + 2000.0 / depth_step_;
+    // result, which the skipping kernel writes many times.
+    const bool skips = method_ == Method::kSkip;
+    const double extra_rows = skips ? 16 : method_ == Method::kPack ? 10 : 3;
+    const double extra_columns = skips ? 150 : (packs_left_ ? 12 : 3) + 2000.0 / depth_step_;
     while (workers > 1) {
       const int64_t tasks = gemm_.batch * rows.parts * columns.parts;
       if (tasks >= 8 * workers) return;
@@ -236,7 +223,8 @@ class BlockedProduct {
                             .addend_stride = k == 0 ? 0 : gemm_.n,
                             .out = out,
                             .out_stride = gemm_.n,
-                            .rectify = gemm_.rectify && k + depth == gemm_.k};
+                            .rectify = gemm_.rectify && k + depth == gemm_.k,
+                            .copy = method == Method::kCopy ? part.right_buffer : nullptr};
       if (method == Method::kPack || method == Method::kSkip) {
         const int64_t width = method == Method::kSkip ? OddLines<S>(part.columns) : width_;
         PackPanels({block.right, b.row_stride, b.column_stride}, b_type_, b_copies_, depth,

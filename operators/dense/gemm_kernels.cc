@@ -1,6 +1,7 @@
 #include "doppio/operators/dense/gemm_kernels.h"
 
 #include <algorithm>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/dense/gemm_kernels.cc"
@@ -34,7 +35,7 @@ HWY_NOINLINE void FinishPart(D d, hn::Vec<D> sum, const GemmBlock<S>& block, int
 // The microkernel: tiles of kRows by kVectors, from `row` down and over the columns [begin, end).
 // A last tile of two vectors may be narrower than that, and its vectors then overlap. One of a
 // single vector may be any width.
-template <int kRows, int kVectors, class S>
+template <int kRows, int kVectors, bool kCopies = false, class S>
 HWY_NOINLINE void Tiles(const GemmBlock<S>& block, int64_t row, int64_t begin, int64_t end) {
   constexpr hn::ScalableTag<S> d;
   constexpr int64_t kPanel = 2 * kLanes<S>;
@@ -42,6 +43,7 @@ HWY_NOINLINE void Tiles(const GemmBlock<S>& block, int64_t row, int64_t begin, i
   const int64_t left_step = block.left_depth_stride;
   const int64_t right_step = block.right_depth_stride;
   const int64_t panel_stride = kPanel * block.right_column_stride;
+  S* copy = block.copy;
   for (int64_t column = begin; column < end; column += kVectors * kLanes<S>) {
     const int64_t second = kVectors == 2 ? std::min(end - column, kPanel) - kLanes<S> : kLanes<S>;
     const S* left = block.left + row * row_stride;
@@ -56,6 +58,7 @@ HWY_NOINLINE void Tiles(const GemmBlock<S>& block, int64_t row, int64_t begin, i
       hn::Vec<decltype(d)> b[kVectors];
       UNROLLED for (int v = 0; v < kVectors; ++v) {
         b[v] = hn::LoadU(d, right + v / 2 * panel_stride + v % 2 * second);
+        if constexpr (kCopies) hn::StoreU(b[v], d, std::exchange(copy, copy + kLanes<S>));
       }
       UNROLLED for (int r = 0; r < kRows; ++r) {
         const auto a = hn::Set(d, left[r * row_stride]);
@@ -110,6 +113,14 @@ template <class S>
 void Panels(const GemmBlock<S>& block) {
   static constexpr void (*kShortStrips[kTileRows - 1])(const GemmBlock<S>&, int64_t) = {
       Strip<1, S>, Strip<2, S>, Strip<3, S>, Strip<4, S>, Strip<5, S>};
+  if (block.copy && block.rows > kTileRows) {
+    Tiles<kTileRows, 2, true>(block, 0, 0, block.columns);
+    GemmBlock<S> rest = block.Rows(kTileRows, block.rows);
+    rest.right = std::exchange(rest.copy, nullptr);
+    rest.right_depth_stride = 2 * kLanes<S>;
+    rest.right_column_stride = block.depth;
+    return Panels(rest);
+  }
   int64_t row = 0;
   for (; row + kTileRows <= block.rows; row += kTileRows) Strip<kTileRows>(block, row);
   if (row < block.rows) kShortStrips[block.rows - row - 1](block, row);

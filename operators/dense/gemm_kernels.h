@@ -45,6 +45,9 @@ struct GemmBlock {
   int64_t out_stride;
   // Whether negative results become 0, as by Relu.
   bool rectify = false;
+  // For the panel kernel and whole panels: null, or room for `right`. The first rows then leave a
+  // packed copy there, which the others read.
+  S* copy = nullptr;
 };
 
 // The rows that the panel kernel takes at once.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 
 #include "doppio/core/storage.h"
@@ -17,6 +18,25 @@ inline int WorkersFor(double cycles) {
   if (cycles < 2 * kCyclesForAWorker) return 1;
   return static_cast<int>(std::min<double>(cycles / kCyclesForAWorker, NumThreads()));
 }
+
+// The division of one side of a result into nearly equal parts of whole units.
+struct Cuts {
+  int64_t units() const { return CeilDiv(size, unit); }
+  int64_t Start(int64_t part) const {
+    if (parts == 1) return part * size;
+    return std::min(size, (units() / parts * part + std::min(part, units() % parts)) * unit);
+  }
+  int64_t Largest() const { return CeilDiv(units(), parts) * unit; }
+  // Relative to a part's work, where each part costs as much as `extra` more elements.
+  double CostOfACut(double extra) const {
+    return (parts + 1) * least <= units() ? extra * (parts + 1) / size : INFINITY;
+  }
+
+  int64_t size;
+  int64_t unit;
+  int64_t least = 1;  // units in a part
+  int64_t parts = 1;
+};
 
 // Calls body(task, buffer) for each task in [0, count), on the pool if `parallel` is set. `buffer`
 // has `buffer_bytes` that no other task uses meanwhile. The buffers belong to the calling thread

@@ -83,4 +83,4 @@ code=0
   --checkpoint_every=1 2>out || code=$?
 ((code == 1)) || fail "exit code $code after a NaN"
 prints '"loss" turned NaN or infinite in iteration 2' cat out
-prints $'op 0 (FC) or op 1 (Relu)\nn.st keeps iteration 1' cat out
+prints $'op 0 (FC)\nn.st keeps iteration 1' cat out
