@@ -55,7 +55,7 @@ class DotInteractionOp final : public Operator<CPUContext> {
 
   void Run(const Operands& io, CPUContext&) override {
     const int64_t tile = by_lane_ ? lanes_ : 1, tiles = CeilDiv(shape_.batch, tile);
-    const int workers = WorkersFor(1.0 * tiles * shape_.pairs * (length_ / lanes_ + 4));
+    const int workers = WorkersFor(1.0 * tiles * shape_.pairs * (1.0 * length_ / lanes_ + 4));
     const int64_t tasks = std::min<int64_t>(tiles, workers == 1 ? 1 : 4 * workers);
     const int64_t copy_size = shape_.features * pitch_;
     const int64_t bytes = (copy_size + shape_.pairs * tile) * sizeof(float);
