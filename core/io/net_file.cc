@@ -115,6 +115,12 @@ bool IsPlan(std::string_view bytes) {
          });
 }
 
+// The others would come out as numbers, which no parser takes.
+bool PrintKnownFields(NetDef net, std::string& text) {
+  net.DiscardUnknownFields();
+  return google::protobuf::TextFormat::PrintToString(net, &text);
+}
+
 void UpgradeDeviceOption(DeviceOption& option) {
   option.set_device_id(option.cuda_gpu_id());
   option.clear_cuda_gpu_id();
@@ -166,12 +172,9 @@ bool IsTextNetName(const std::string& path) {
 void WriteNet(const std::string& path, const NetDef& net) {
   AboutFile(path, [&] {
     std::string bytes;
-
-    google::protobuf::TextFormat::Printer printer;
-    printer.SetHideUnknownFields(true);  // they would come out as numbers, which no parser takes
-    DOPPIO_ENFORCE(IsTextNetName(path) ? printer.PrintToString(net, &bytes)
-                                       : net.SerializePartialToString(&bytes),
-                   "the net is over 2 GiB, the limit of a NetDef");
+    DOPPIO_ENFORCE(
+        IsTextNetName(path) ? PrintKnownFields(net, bytes) : net.SerializePartialToString(&bytes),
+        "the net is over 2 GiB, the limit of a NetDef");
     AtomicFile file(path);
     file.Write(bytes);
     file.Commit();

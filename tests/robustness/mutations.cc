@@ -232,10 +232,9 @@ void MutateArgument(OperatorDef& op, const Schema& schema, Random& random) {
 }
 
 std::string ToString(const Trial& trial) {
-  google::protobuf::TextFormat::Printer printer;
-  printer.SetSingleLineMode(true);
   std::string text;
-  DOPPIO_ENFORCE(printer.PrintToString(trial.op, &text), "cannot print the operator");
+  DOPPIO_ENFORCE(google::protobuf::TextFormat::PrintToString(trial.op, &text), "cannot print it");
+  std::ranges::replace(text, '\n', ' ');
   for (size_t i = 0; i < trial.inputs.size(); ++i) {
     const std::vector<double> values = Values(trial.inputs[i]);
     text += Format("\n  x{}: {}", i, trial.inputs[i].type());
