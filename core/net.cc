@@ -184,6 +184,7 @@ void Net::Bind(const NetOptions& options) {
       views_.push_back(&node.output_blob(i));
     }
   }
+  std::ranges::sort(views_);
   if (options.replays && uses_gpus()) replayer_ = std::make_unique<Replayer>(nodes_, lifetimes);
 }
 
@@ -203,7 +204,7 @@ void Net::DropViews() {
 
 bool Net::MayBeView(const std::string& blob) const {
   const Blob* found = workspace_.FindBlob(blob);
-  return found && std::ranges::count(views_, &found->tensor()) > 0;
+  return found && std::ranges::binary_search(views_, &found->tensor());
 }
 
 void Net::RunNode(int op) {
