@@ -78,13 +78,19 @@ class Columns {
     int64_t safe = block.rows;
     while (safe > 0 && (safe - 1) * block.stride + padded > room) --safe;
     const int64_t groups = safe / kStreams;
+    // The last vector of lengths may reach past them, and is too slow to load for each row.
+    VI last_lengths = hn::Zero(DI());
+    if (kAccess == Access::kLengths && padded > 0) {
+      last_lengths = LoadBefore(DI(), block.lengths + padded - kLanes, block.lengths + block.width);
+    }
     // Streams that would share a page are better read as one.
     const bool adjacent = groups * block.stride * sizeof(T) < 4096;
     for (int64_t i = 0; i < groups; ++i) {
-      AddRows<kStreams>(block, x, adjacent ? i * kStreams : i, adjacent ? 1 : groups, totals);
+      AddRows<kStreams>(block, x, adjacent ? i * kStreams : i, adjacent ? 1 : groups, last_lengths,
+                        totals);
     }
     for (int64_t row = groups * kStreams; row < block.rows; ++row) {
-      AddRows<1>(block, x, row, 0, totals);
+      AddRows<1>(block, x, row, 0, last_lengths, totals);
     }
   }
 
@@ -92,7 +98,7 @@ class Columns {
   // totals that nothing reads. Only a single row may be near the tensor's end.
   template <int kRows>
   static HWY_INLINE void AddRows(const Block& block, const T* x, int64_t row, int64_t span,
-                                 Total* HWY_RESTRICT totals) {
+                                 VI last_lengths, Total* HWY_RESTRICT totals) {
     const int64_t width = block.width;
     const int64_t stride = block.stride;
     const int32_t* lengths = block.lengths;
@@ -106,9 +112,9 @@ class Columns {
       positions[i] = hn::Set(DI(), std::min<int64_t>(block.first_row + row + i * span, INT32_MAX));
     }
     for (int64_t column = 0; column < width; column += kLanes) {
-      [[maybe_unused]] VI length = hn::Zero(DI());
+      [[maybe_unused]] VI length = last_lengths;
       if constexpr (kAccess == Access::kLengths) {
-        length = LoadBefore(DI(), lengths + column, lengths + width);
+        if (HWY_LIKELY(column + kLanes < width)) length = LoadWide(DI(), lengths + column);
       }
       V v[kRows];
       HWY_UNROLL(4)

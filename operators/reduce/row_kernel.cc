@@ -111,6 +111,16 @@ class Rows {
     StoreGroups(groups, totals, [&](int64_t row) HWY_ATTR {
       const T* x = static_cast<const T*>(block.data) + row * kWidth;
       V v[kWidth];
+      if constexpr (kWidth == kHalf && kLanes == 2 * kHalf && !kHasLengths) {
+        // Folding rows as they are transposed takes half the shuffles.
+        const hn::Half<D> half;
+        HWY_UNROLL(4)
+        for (int i = 0; i < kHalf; ++i) {
+          v[i] = F::Map(hn::Combine(D(), hn::LoadU(half, x + (i + kHalf) * kWidth),
+                                    hn::LoadU(half, x + i * kWidth)));
+        }
+        return Divide(TransposeHalves(v), block.divisor);
+      }
       if constexpr (kWidth == 2) hn::LoadInterleaved2(D(), x, v[0], v[1]);
       if constexpr (kWidth == 3) hn::LoadInterleaved3(D(), x, v[0], v[1], v[2]);
       if constexpr (kWidth == 4) hn::LoadInterleaved4(D(), x, v[0], v[1], v[2], v[3]);
