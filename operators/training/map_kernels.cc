@@ -33,9 +33,7 @@ class RowLoop {
         for (const RowPair row : rows) loop.Step(hn::CappedTag<S, 1>(), loop.rate_, row, kInputs);
         return;
       }
-    }
-    // A row of one cache line is a step or two, which the loops over its columns would outweigh.
-    if constexpr (F::kStates > 0 && std::is_same_v<T, float> && !kRowWise) {
+      // A row of one cache line is a step or two, which the loops over its columns would outweigh.
       if (operands.width == 16) return RowLoop(loop.formula_, operands, 16).ApplyAll(rows);
     }
     loop.ApplyAll(rows);
@@ -49,7 +47,6 @@ class RowLoop {
   HWY_INLINE RowLoop(const F& formula, const MapOperands& operands, int64_t width)
       : formula_(formula),
         width_(width),
-
         rate_(operands.rate.Get<S>()),
         row_moments_(static_cast<T*>(operands.row_moments)) {
     for (int k = 0; k < F::kInputs; ++k) in_[k] = static_cast<const T*>(operands.in[k]);
