@@ -2,7 +2,9 @@
 
 load(":nvcc.bzl", "nvcc_objects")
 
-COPTS = ["-Wall", "-Wextra", "-Werror", "-Wno-sign-compare", "-Wno-psabi", "-fno-math-errno"]
+# Another workspace's compiler may warn of other things.
+_WERROR = [] if Label("//:BUILD").workspace_name else ["-Werror"]
+COPTS = ["-Wall", "-Wextra"] + _WERROR + ["-Wno-sign-compare", "-Wno-psabi", "-fno-math-errno"]
 
 # For tests, which then compile in half the time.
 UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]

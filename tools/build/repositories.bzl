@@ -1,12 +1,4 @@
-"""The external repositories: the conda environments, the CUDA Toolkit and stand-ins for rule sets."""
-
-def _stand_in(ctx):
-    ctx.file(ctx.path(ctx.attr.bzl).dirname.get_child("BUILD"))
-    lines = ["%s = getattr(native, %r, lambda **_: None)\n" % (s, s) for s in ctx.attr.rules]
-    ctx.file(ctx.attr.bzl, "".join(lines))
-
-# Bazel's built-in packages load these rule sets. The native rules serve, with no download.
-stand_in = repository_rule(_stand_in, attrs = {"bzl": attr.string(), "rules": attr.string_list()})
+"""The external repositories: the conda environments and the CUDA Toolkit."""
 
 _HIGHWAY_SKIPS = [
     "HWY_SSSE3",
@@ -56,10 +48,34 @@ cc_library(
 
 _PUBLIC = 'package(default_visibility = ["//visibility:public"])\n'
 
+def _environment(ctx, spec):
+    """Returns the folder of the conda environment that a file describes, making it if need be."""
+
+    # tools/bazel gives repositories a PATH of its own. A change of the user's is no reason to fetch again.
+    environment = {"PATH": ctx.os.environ.get("DOPPIO_USER_PATH", ctx.os.environ["PATH"])}
+    if ctx.getenv("DOPPIO_ENV"):
+        environment["DOPPIO_CACHE"] = str(ctx.path(ctx.getenv("DOPPIO_ENV")).dirname)
+    script = ctx.path(Label("//tools/build:conda_env.sh"))
+    made = ctx.execute(
+        ["bash", "-c", 'source "$0" && conda_env "$1"', script, spec],
+        environment = environment,
+        quiet = False,
+        timeout = 3600,
+    )
+    if made.return_code:
+        fail("The libraries of %s could not be installed." % spec)
+    return made.stdout.strip()
+
 def _conda(ctx):
     env = ctx.getenv("DOPPIO_ENV")
+    search = []
     if not env:
-        fail("Run Bazel through tools/bazel, which provides the compiler and the libraries.")
+        # Another workspace has its own Bazel and compiler, and needs only the libraries.
+        spec = ctx.read(Label("//:environment.yml"))
+        libraries = spec[spec.index("  # Libraries"):spec.index("  # Tests")]
+        ctx.file("libraries.yml", spec[:spec.index("  # Build")] + libraries)
+        env = _environment(ctx, ctx.path("libraries.yml"))
+        search = ["-L%s/lib" % env, "-Wl,-rpath,%s/lib" % env]
     abseil = sorted([
         path.basename.removeprefix("lib").removesuffix(".so")
         for path in ctx.path(env + "/lib").readdir()
@@ -74,7 +90,7 @@ def _conda(ctx):
             name = repr(name),
             folder = "include_" + name,
             defines = defines,
-            linkopts = ["-Wl,--as-needed"] + ["-l" + library for library in libraries],
+            linkopts = search + ["-Wl,--as-needed"] + ["-l" + library for library in libraries],
             deps = deps,
         )
     ctx.symlink(env + "/bin/protoc", "protoc")
@@ -111,43 +127,19 @@ cc_library(
 """
 
 def _mpi(ctx):
-    ctx.watch(ctx.attr._spec)
-    made = ctx.execute(
-        ["bash", "-c", 'source "$0" && conda_env "$1"', ctx.path(ctx.attr._script), ctx.path(ctx.attr._spec)],
-        environment = {
-            "DOPPIO_CACHE": str(ctx.path(ctx.getenv("DOPPIO_ENV")).dirname),
-            "PATH": ctx.os.environ["DOPPIO_USER_PATH"],  # to find conda; a change is no reason to fetch again
-        },
-        quiet = False,
-        timeout = 3600,
-    )
-    if made.return_code:
-        fail("Open MPI could not be installed.")
-    env = made.stdout.strip()
+    spec = ctx.path(Label("//tools/build:mpi-environment.yml"))
+    ctx.watch(spec)
+    env = _environment(ctx, spec)
     for header in ["mpi.h", "mpi_portable_platform.h"]:
         ctx.symlink(env + "/include/" + header, "include/" + header)
     ctx.file("mpirun", '#!/bin/sh\nexec "%s/bin/mpirun" "$@"\n' % env)
     ctx.file("BUILD", _PUBLIC + _MPI.format(env = env))
 
-mpi = repository_rule(_mpi, attrs = {
-    "_script": attr.label(default = Label("//tools/build:conda_env.sh")),
-    "_spec": attr.label(default = Label("//tools/build:mpi-environment.yml")),
-})
+mpi = repository_rule(_mpi)
 
 # buildifier: disable=unnamed-macro
 def doppio_repositories():
     """Declares all that Doppio's targets refer to."""
-    stand_in(
-        name = "rules_cc",
-        bzl = "cc/defs.bzl",
-        rules = ["cc_library", "cc_toolchain", "cc_toolchain_suite"],
-    )
-    stand_in(
-        name = "rules_python",
-        bzl = "python/defs.bzl",
-        rules = ["py_binary", "py_library", "py_test"],
-    )
-    stand_in(name = "bazel_skylib", bzl = "bzl_library.bzl", rules = ["bzl_library"])
     conda(name = "conda")
     cuda(name = "cuda")
     mpi(name = "mpi")
