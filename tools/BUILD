@@ -15,6 +15,8 @@ doppio_library(
         "//core",
         "//core/io",
         "//operators/autograd",
+        "//operators/collective:deferred",
+        "//operators/sharding",
         "//proto",
         "@conda//:gflags",
         "@conda//:json",
@@ -24,7 +26,10 @@ doppio_library(
 
 cc_binary(
     name = "doppio",
-    linkopts = ["-Wl,-rpath,$$ORIGIN/../operators/vision"],
+    linkopts = [
+        "-Wl,-rpath,$$ORIGIN/../operators/collective",
+        "-Wl,-rpath,$$ORIGIN/../operators/vision",
+    ],
     deps = [
         ":cli",
         "//operators",

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <ranges>
 
+#include "doppio/core/io/checkpoint.h"
 #include "doppio/core/io/file_kind.h"
 #include "doppio/core/io/minidb.h"
 #include "doppio/core/io/npy.h"
@@ -35,7 +36,7 @@ std::string FileNameFor(const std::string& blob) {
 // error.
 NamedTensors ReadNamed(const std::string& path, const MappedFile& file) {
   DOPPIO_ENFORCE(!file.bytes.empty(), "it is empty");
-  if (IsSafetensors(file.bytes)) return ReadSafetensors(file);
+  if (IsSafetensors(file.bytes)) return ReadSafetensorsOrParts(path, file);
   if (file.bytes.starts_with("PK") || path.ends_with(".npz")) return ReadNpz(path);
   return path.ends_with(".safetensors") ? ReadSafetensors(file) : MiniDb(file).ReadAll();
 }

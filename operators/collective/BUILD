@@ -1,3 +1,4 @@
+load("@conda//:env.bzl", "CONDA_ENV")
 load("//tools/build:defs.bzl", "MPI_ONLY", "doppio_library", "headers_only", "if_mpi")
 
 package(default_visibility = ["//tools/build:above_core"])
@@ -34,4 +35,19 @@ cc_binary(
     linkshared = True,
     target_compatible_with = MPI_ONLY,
     deps = [":collective"],
+)
+
+# To be unpacked over doppio.tar.gz. It finds Open MPI in doppio/mpi, or where the system has it.
+genrule(
+    name = "dist",
+    srcs = [":libdoppio_mpi.so"],
+    outs = ["doppio-mpi.tar.gz"],
+    cmd = """
+        stage=$$(mktemp -d) library=doppio/lib/libdoppio_mpi.so
+        install -D $< "$$stage/$$library"
+        "%s/bin/patchelf" --set-rpath '$$ORIGIN/../mpi/lib' "$$stage/$$library"
+        tar -C "$$stage" --mtime=2027-01-01 --owner=0 --group=0 -cf - $$library | gzip -n >$@
+        rm -r "$$stage"
+    """ % CONDA_ENV,
+    target_compatible_with = MPI_ONLY,
 )

@@ -132,8 +132,7 @@ class Rewriter {
     for (const Value& other : flow_.values()) {
       const bool needed = other.lasts || (!other.readers.empty() && other.readers.back() >= op_);
       Held& now = held(&other);
-      if (now.whole || now.partial.empty() || !needed ||
-          other.sample.dtype() != value->sample.dtype())
+      if (now.whole || now.partial.empty() || !needed || other.type.dtype != value->type.dtype)
         continue;
       partials.push_back(now.partial);
       sums.push_back(other.name);
@@ -190,7 +189,7 @@ class Rewriter {
     if (input < 0 || returned_.contains(op)) return nullptr;
     const Value* gradient = flow_.step(op).inputs[input];
     const bool is_split = !held(gradient).whole && !held(gradient).rows.empty();
-    return is_split && gradient->shape().size() == 2 && gradient->sample.dtype() == DataType::kFloat
+    return is_split && gradient->shape().size() == 2 && gradient->type.dtype == DataType::kFloat
                ? gradient
                : nullptr;
   }

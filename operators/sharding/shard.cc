@@ -59,43 +59,22 @@ void SetStamp(ShardedNets& sharded) {
 
 }  // namespace
 
-std::map<std::string, Tensor> SketchWeights(const NetDef& init) {
-  const auto load = std::ranges::find(init.op(), "Load", &OperatorDef::type);
-  DOPPIO_ENFORCE(load == init.op().end(),
-                 "{} would have every rank read every table; give those tensors with --weights",
-                 OperatorLabel(*load, load - init.op().begin()));
-  const Flow flow(init, {});
-  std::map<std::string, Tensor> weights;
-  for (const Flow::Value& value : flow.values()) {
-    DOPPIO_ENFORCE(value.known(),
-                   "the shape of {} cannot be told without running; give it with --weights",
-                   Quote(value.name));
-    if (value.is_last) weights[value.name] = value.sample;
-  }
-  return weights;
-}
-
-ShardedNets ShardNet(const NetDef& net, const NetDef& init,
-                     const std::map<std::string, Tensor>& weights,
-                     const std::map<std::string, Tensor>& inputs, int ranks) {
+ShardedNets ShardNet(const NetDef& net, const NetDef& init, const NetSummary& summary,
+                     const std::set<std::string>& weights, int ranks) {
   DOPPIO_ENFORCE(ranks > 0, "there must be a rank or more, not {}", ranks);
   DOPPIO_ENFORCE(net.external_output_size() > 0, "the net names no output");
-  std::map<std::string, Tensor> given = inputs;
-  std::set<std::string> weight_names;
-  for (const auto& [name, tensor] : weights) {
-    if (given.emplace(name, tensor).second) weight_names.insert(name);
-  }
-  const Flow flow(net, given);
+  const Flow flow(net, summary);
   for (const Flow::Value& value : flow.values()) {
-    DOPPIO_ENFORCE(value.writer >= 0 || value.known(),
-                   "{}: {} has no value; give it with --batches, --weights or --init_net",
-                   flow.label(value.readers[0]), Quote(value.name));
+    DOPPIO_ENFORCE(
+        value.writer >= 0 || value.known,
+        "{}: the shape of {} is not known; give it with --batches, --weights or --init_net",
+        flow.label(value.readers[0]), Quote(value.name));
   }
 
   ShardedNets sharded;
-  sharded.tables = PlaceTables(flow, weight_names, ranks);
+  sharded.tables = PlaceTables(flow, weights, ranks);
   RankNets nets(net, ranks);
-  for (const auto& [name, tensor] : given) nets.Avoid(name);
+  for (const auto& [name, facts] : summary.after) nets.Avoid(name);
   sharded.gathered = Rewrite(flow, sharded.tables, nets);
   sharded.nets = nets.Finish();
   for (int rank = 0; rank < ranks; ++rank) {

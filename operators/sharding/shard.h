@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,15 +17,11 @@ struct ShardedNets {
   Names gathered;
 };
 
-// What an init net would make, in type and shape. Only small integer tensors have their values.
-std::map<std::string, Tensor> SketchWeights(const NetDef& init);
-
 // Turns a net for one process into nets for `ranks` processes that all read the same inputs, and
-// together compute its external outputs and its state, up to the order of sums. Of the weights only
-// the types matter. `inputs` is any one batch of two examples or more. It needs no MPI.
-ShardedNets ShardNet(const NetDef& net, const NetDef& init,
-                     const std::map<std::string, Tensor>& weights,
-                     const std::map<std::string, Tensor>& inputs, int ranks);
+// together compute its external outputs and its state, up to the order of sums. `summary` is the
+// net's, with no problem in it, for any one batch of two examples or more. It needs no MPI.
+ShardedNets ShardNet(const NetDef& net, const NetDef& init, const NetSummary& summary,
+                     const std::set<std::string>& weights, int ranks);
 
 // What ShardNet records in each net. `id` is the same only for nets that belong together.
 struct Stamp {

@@ -31,7 +31,7 @@ bool IsLookup(const Flow::Step& step, const Value& table) {
   if (!PicksRows(step, table)) return false;
   const Value& pooled = *step.outputs[0];
   return step.op->type().find("Segment") == std::string::npos && table.shape().size() == 2 &&
-         pooled.known() && pooled.shape().size() == 2 && pooled.sample.dtype() == DataType::kFloat;
+         pooled.known && pooled.shape().size() == 2 && pooled.type.dtype == DataType::kFloat;
 }
 
 class Tracer {
@@ -47,10 +47,9 @@ class Tracer {
     for (const int op : start.readers) {
       if (!IsLookup(flow_.step(op), start)) continue;
       table.lookups.insert(op);
-      const int64_t ids =
-          flow_.step(op).inputs[PortNamed(*flow_.step(op).op, "indices")]->sample.numel();
+      const int64_t ids = Product(flow_.step(op).inputs[PortNamed(Op(op), "indices")]->shape());
       table.ids += ids;
-      table.traffic += ids * (start.shape()[1] * start.sample.element_size() + kCacheLine);
+      table.traffic += ids * (start.shape()[1] * SizeOf(start.type.dtype) + kCacheLine);
     }
     bool escapes = false;
     for (std::vector<const Value*> open = {&start}; !open.empty() && !escapes;) {
@@ -70,7 +69,7 @@ class Tracer {
     }
     for (const Value& value : flow_.values()) {
       if (!table.blobs.contains(value.name)) continue;
-      if (value.writer < 0) table.bytes += value.sample.nbytes();
+      if (value.writer < 0) table.bytes += Product(value.shape()) * SizeOf(value.type.dtype);
       escapes |= value.writer >= 0 && !table.updates.contains(value.writer);
     }
     if (escapes) {
@@ -79,7 +78,6 @@ class Tracer {
       table.obstacle = other == start.readers.end()
                            ? "it is an output, or is overwritten"
                            : Format("every rank needs what {} makes of it", flow_.label(*other));
-      table.bytes = start.sample.nbytes();
     }
     AddGradientOperators(table);
     return table;

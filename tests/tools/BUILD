@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "if_mpi")
+
 exports_files(
     ["expect.sh"],
     visibility = ["//tests:__subpackages__"],
@@ -19,7 +21,7 @@ sh_test(
     data = [
         "//docs:operators.md",
         "//tools:doppio",
-    ],
+    ] + if_mpi(["//operators/collective:libdoppio_mpi.so"]),
 )
 
 sh_test(
@@ -44,10 +46,20 @@ sh_test(
     ],
 )
 
+sh_test(
+    name = "shard_test",
+    srcs = ["shard_test.sh"],
+    data = [
+        "expect.sh",
+        "//tools:doppio",
+    ],
+)
+
 cc_binary(
     name = "libfaulty_disk.so",
     srcs = ["faulty_disk.cc"],
     linkshared = True,
+    visibility = ["//tests:__subpackages__"],
 )
 
 sh_test(

@@ -20,7 +20,7 @@ DEFINE_string(batches, "", "a folder of such files, one for each iteration, in n
 DEFINE_string(output, "", "the blobs wanted: y,z, or * for all (default: the net's outputs)");
 DEFINE_string(output_file, "",
               "an .npz, .safetensors, .minidb or .npy file; for draw .dot, .svg, .png or .pdf");
-DEFINE_string(output_folder, "", "write them to a folder, an .npy file each");
+DEFINE_string(output_folder, "", "write them to a folder, an .npy file each; for shard, the nets");
 DEFINE_int64(iter, 1, "iterations (default: 1, or for bench as many as fill a second)");
 DEFINE_int64(warmup, 1, "bench's iterations before the timed ones (default: 1)");
 DEFINE_bool(run_individual, false, "also show each operator's time, rates and device");
@@ -47,6 +47,7 @@ DEFINE_string(optimizer, "", "also update by sgd, adagrad, rowwise_adagrad or ad
 DEFINE_double(learning_rate, 0, "the optimizer's rate, which is positive");
 DEFINE_string(output_net, "", "write the net here, as text if it ends in .pbtxt");
 DEFINE_string(output_init_net, "", "and its init net here (default: NAME_init beside it)");
+DEFINE_int32(ranks, 0, "the number of processes to write nets for");
 DEFINE_bool(check, false, "compare with finite differences at the given inputs");
 DEFINE_string(plugin, "", "shared libraries with more operators: F[,F]");
 DEFINE_bool(passes, false, "draw the net as it runs, after the optimizer's passes");
@@ -63,16 +64,18 @@ struct FlagGroup {
 // In the order of the help.
 constexpr FlagGroup kGroups[] = {
     {"", "plugin threads max_memory"},
-    {"run bench grad check draw",
+    {"run bench grad shard check draw",
      "net init_net weights input_file input input_dims input_type batches output device db_folder"},
     {"run bench grad", "loss"},
     {"run bench draw convert", "output_file"},
-    {"run bench", "output_folder iter warmup run_individual trace optimize"},
+    {"run bench shard", "output_folder"},
+    {"run bench", "iter warmup run_individual trace optimize"},
     {"run", "checkpoint checkpoint_every resume"},
     {"bench", "concurrency"},
     {"bench check draw", "batch_size ids_per_example"},
     {"draw", "passes"},
     {"grad", "output_grad wrt dense optimizer learning_rate output_net output_init_net check"},
+    {"shard", "ranks"},
     {"bench check ops", "json"},
     {"ops", "markdown"},
 };
@@ -137,6 +140,7 @@ Usage:
   doppio run NET [flags]      run a net, binary or text, and print or save its outputs
   doppio bench NET [flags]    time it
   doppio grad NET [flags]     write it with its backward pass, and an optimizer if asked
+  doppio shard NET --ranks=N  write it as a folder of nets, for `mpirun -n N doppio run`
   doppio check NET [flags]    summarize it and list all its problems, without running it
   doppio draw NET [flags]     draw it, with shapes
   doppio convert IN OUT       between forms of a net, or tensor files and init nets

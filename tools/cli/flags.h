@@ -42,6 +42,7 @@ DECLARE_double(learning_rate);
 DECLARE_string(output_net);
 DECLARE_string(output_init_net);
 DECLARE_bool(check);
+DECLARE_int32(ranks);
 DECLARE_string(plugin);
 DECLARE_bool(passes);
 

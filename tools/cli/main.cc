@@ -16,6 +16,7 @@
 #include "doppio/utils/thread_pool.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/ranks.h"
 
 namespace doppio::cli {
 namespace {
@@ -36,10 +37,10 @@ void Main(const std::vector<std::string>& words) {
     return fmt::print("{}", HelpText());
   const auto word = [&](size_t i) { return i < words.size() ? words[i] : ""; };
   const std::map<std::string, std::function<void(const std::string&)>> commands = {
-      {"run", Run},   {"bench", Bench},
-      {"grad", Grad}, {"check", Check},
-      {"draw", Draw}, {"convert", [&](const std::string& in) { Convert(in, word(2)); }},
-      {"ops", Ops}};
+      {"run", Run},     {"bench", Bench},
+      {"grad", Grad},   {"check", Check},
+      {"draw", Draw},   {"convert", [&](const std::string& in) { Convert(in, word(2)); }},
+      {"shard", Shard}, {"ops", Ops}};
   const auto keys = std::views::keys(commands);
   const std::string known = Join(std::vector(keys.begin(), keys.end()), ", ");
   DOPPIO_ENFORCE(!words.empty(), "a command is needed: {}; see doppio --help", known);
@@ -67,9 +68,10 @@ int main(int argc, char** argv) {
     gflags::ParseCommandLineNonHelpFlags(&argc, &argv, true);
     doppio::cli::Main({argv + 1, argv + argc});
     DOPPIO_ENFORCE(std::fflush(stdout) == 0, "cannot write to standard output");
+    doppio::cli::LeaveRanks();
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "doppio: %s\n", error.what());
+    std::fprintf(stderr, "doppio: %s%s\n", doppio::cli::RankPrefix().c_str(), error.what());
     return 1;
   }
 }

@@ -40,8 +40,10 @@ void PrintTensor(const std::string& name, const Tensor& tensor) {
 
 void Run(const std::string& net) {
   DOPPIO_ENFORCE(FLAGS_iter > 0, "--iter is {}, and must be at least 1", FLAGS_iter);
-  const Model model(NetFile(net), /*generate_inputs=*/false);
-  std::optional<Trainer> trainer(model);
+  Ranks ranks(NetFile(net));
+  const Model model(ranks.net(), /*generate_inputs=*/false);
+  ranks.Agree(model);
+  std::optional<Trainer> trainer(std::in_place, model, ranks);
   const int64_t done = model.predictor().iteration();
 
   Profile profile;
@@ -59,6 +61,7 @@ void Run(const std::string& net) {
     trainer->AfterIteration(i + 1, results);
   }
   trainer.reset();  // ends its line
+  if (!ranks.is_first()) return;
   // With a checkpoint that is that far already, only the weights have values.
   if (done >= FLAGS_iter && FLAGS_output_file.empty() && FLAGS_output_folder.empty()) return;
   if (!model.SaveOutputs(results)) {

@@ -7,8 +7,6 @@
 #include <filesystem>
 #include <numeric>
 
-#include "doppio/core/io/checkpoint.h"
-#include "doppio/utils/file.h"
 #include "doppio/utils/text.h"
 #include "tools/cli/flags.h"
 
@@ -16,6 +14,9 @@ namespace doppio::cli {
 namespace {
 
 constexpr std::chrono::minutes kDefaultInterval{5};
+
+// A reason to save. The others are the numbers of signals, which are higher.
+constexpr int kSaveIsDue = 1;
 
 volatile std::sig_atomic_t pending_signal = 0;
 
@@ -44,11 +45,12 @@ double Mean(const Tensor& tensor) {
 
 }  // namespace
 
-Trainer::Trainer(const Model& model) : model_(model), loss_(model.loss()) {
+Trainer::Trainer(const Model& model, Ranks& ranks)
+    : model_(model), ranks_(ranks), loss_(model.loss()) {
   DOPPIO_ENFORCE(!FLAGS_checkpoint.empty() || (!FLAGS_resume && !IsGiven("checkpoint_every")),
                  "--resume and --checkpoint_every need --checkpoint=F");
   DOPPIO_ENFORCE(FLAGS_checkpoint_every >= 0, "--checkpoint_every must not be negative");
-  if (!loss_.empty() && FLAGS_iter > 1) progress_.emplace(FLAGS_iter);
+  if (!loss_.empty() && FLAGS_iter > 1 && ranks.is_first()) progress_.emplace(FLAGS_iter);
   if (FLAGS_checkpoint.empty()) return;
   if (std::filesystem::exists(FLAGS_checkpoint)) {
     DOPPIO_ENFORCE(FLAGS_resume,
@@ -56,20 +58,26 @@ Trainer::Trainer(const Model& model) : model_(model), loss_(model.loss()) {
                    Escape(FLAGS_checkpoint));
     Resume();
   } else if (FLAGS_resume) {
-    fmt::print(stderr, "doppio: there is no {} yet, so this run starts from the beginning\n",
-               Escape(FLAGS_checkpoint));
+    Tell(Format("doppio: there is no {} yet, so this run starts from the beginning",
+                Escape(FLAGS_checkpoint)));
   }
-  // Learn now, and not after hours, that the folder cannot be written.
-  AboutFile(FLAGS_checkpoint, [] { AtomicFile::RemoveLeftovers(FLAGS_checkpoint); });
+  ranks.PrepareCheckpoint();
+  ranks.Max(Format("starting after iteration {}", model.predictor().iteration()));
   std::signal(SIGINT, OnSignal);
   std::signal(SIGTERM, OnSignal);
+  // mpirun passes this one on and waits. After the others it soon kills the ranks.
+  if (!ranks.is_alone()) std::signal(SIGUSR1, OnSignal);
+}
+
+void Trainer::Tell(const std::string& line) const {
+  if (ranks_.is_first()) fmt::print(stderr, "{}\n", line);
 }
 
 void Trainer::Resume() {
   NamedTensors like = model_.predictor().State();
   const size_t written = like.size();
   like.insert(like.end(), model_.frozen().begin(), model_.frozen().end());
-  Checkpoint checkpoint = LoadCheckpoint(FLAGS_checkpoint, like);
+  Checkpoint checkpoint = ranks_.Load(like);
   // The others may be packed or folded already, so they cannot be replaced.
   for (size_t i = written; i < like.size(); ++i) {
     const Tensor given = like[i].second.To(Device::Cpu()).Contiguous();
@@ -81,7 +89,7 @@ void Trainer::Resume() {
   checkpoint.state.resize(written);
   model_.predictor().Restore(std::move(checkpoint.state), checkpoint.iteration);
   saved_iteration_ = checkpoint.iteration;
-  fmt::print(stderr, "resuming after iteration {} of {}\n", checkpoint.iteration, FLAGS_iter);
+  Tell(Format("resuming after iteration {} of {}", checkpoint.iteration, FLAGS_iter));
 }
 
 void Trainer::AfterIteration(int64_t iteration, const std::vector<Tensor>& results) {
@@ -93,15 +101,19 @@ void Trainer::AfterIteration(int64_t iteration, const std::vector<Tensor>& resul
     if (progress_) progress_->Add(iteration, mean);
   }
   if (FLAGS_checkpoint.empty()) return;
-  const int signal = pending_signal;
   const bool due = FLAGS_checkpoint_every ? iteration % FLAGS_checkpoint_every == 0
                                           : Clock::now() - saved_at_ >= kDefaultInterval;
-  if (due || signal || iteration == FLAGS_iter) Save(iteration, results);
-  if (!signal) return;
+  // All ranks do what any has a reason to.
+  const int reason =
+      ranks_.Max("between iterations", std::max<int>(pending_signal, due ? kSaveIsDue : 0));
+  if (reason || iteration == FLAGS_iter) Save(iteration, results);
+  if (reason <= kSaveIsDue) return;
   progress_.reset();
-  fmt::print(stderr, "stopped after iteration {}; add --resume to continue from {}\n", iteration,
-             Escape(FLAGS_checkpoint));
-  std::raise(signal);
+  Tell(Format("stopped after iteration {}; add --resume to continue from {}", iteration,
+              Escape(FLAGS_checkpoint)));
+  ranks_.Max("stopping");
+  std::signal(reason, SIG_DFL);
+  std::raise(reason);
 }
 
 void Trainer::Save(int64_t iteration, const std::vector<Tensor>& results) {
@@ -111,8 +123,8 @@ void Trainer::Save(int64_t iteration, const std::vector<Tensor>& results) {
     if (!loss_.empty() && IsRuined(tensor)) StopRuined(name, iteration, results);
   }
   checkpoint.state.insert(checkpoint.state.end(), model_.frozen().begin(), model_.frozen().end());
-  SaveCheckpoint(FLAGS_checkpoint, checkpoint);
-  saved_iteration_ = checkpoint.iteration;
+  ranks_.Save(std::move(checkpoint));
+  saved_iteration_ = iteration;
   saved_at_ = Clock::now();
 }
 

@@ -6,6 +6,7 @@
 
 #include "tools/cli/model.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/ranks.h"
 
 namespace doppio::cli {
 
@@ -14,7 +15,7 @@ namespace doppio::cli {
 class Trainer {
  public:
   // Resumes, if the flags say so.
-  explicit Trainer(const Model& model);
+  Trainer(const Model& model, Ranks& ranks);
 
   // Fails if the loss is not finite. After Ctrl-C it saves, and ends the process by that signal.
   void AfterIteration(int64_t iteration, const std::vector<Tensor>& results);
@@ -23,11 +24,14 @@ class Trainer {
   using Clock = std::chrono::steady_clock;
 
   void Resume();
+  // On the first rank.
+  void Tell(const std::string& line) const;
   void Save(int64_t iteration, const std::vector<Tensor>& results);
   [[noreturn]] void StopRuined(const std::string& blob, int64_t iteration,
                                const std::vector<Tensor>& results) const;
 
   const Model& model_;
+  Ranks& ranks_;
   std::string loss_;
   std::optional<Progress> progress_;
   std::optional<int64_t> saved_iteration_;
