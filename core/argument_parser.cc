@@ -69,8 +69,8 @@ bool IsDefault(const Schema::Arg& declared, const Argument& arg) {
 void HandleUnknown(const Schema& schema, const Argument& arg,
                    FunctionRef<void(const std::string&)> warn) {
   const bool is_zero = ValueAs(ArgType::kFloat, arg) == ArgValue{{}, {0}, {}};
-  if (std::ranges::count(kInert, arg.name()) ||
-      (is_zero && std::ranges::count(kInertAtZero, arg.name()))) {
+  if (std::ranges::contains(kInert, arg.name()) ||
+      (is_zero && std::ranges::contains(kInertAtZero, arg.name()))) {
     return;
   }
   std::vector<std::string> names;

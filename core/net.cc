@@ -257,9 +257,17 @@ void Net::RunAround(const Queue& queue) {
 }
 
 void Net::Run() {
+  Run([] {});
+}
+
+void Net::Run(FunctionRef<void()> then) {
   RunAround([&] {
-    if (replayer_) return replayer_->Run([&](int op) { RunAnyNode(op); });
-    for (int op = 0; op < size(); ++op) RunAnyNode(op);
+    if (replayer_) {
+      replayer_->Run([&](int op) { RunAnyNode(op); });
+    } else {
+      for (int op = 0; op < size(); ++op) RunAnyNode(op);
+    }
+    then();
   });
 }
 

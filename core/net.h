@@ -51,6 +51,8 @@ class Net {
   // Runs the operators in order, and returns when every device has finished. After an Error the
   // workspace is usable, and outputs that the failed operator left half written are empty.
   void Run();
+  // The same, with more work queued behind the operators, so that one wait serves both.
+  void Run(FunctionRef<void()> then);
   // The same, waiting for each operator and timing it.
   std::vector<OperatorProfile> Profile();
   // Empties the outputs that are views of other blobs; see Schema::PassesThrough.

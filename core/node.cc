@@ -232,7 +232,7 @@ double Node::Bytes() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (schema_.inputs().at(i).name == "indices") ids = std::max(ids, input_blob(i).numel());
   }
-  const bool picks_columns = std::ranges::count(schema_.args(), "axis", &Schema::Arg::name) &&
+  const bool picks_columns = std::ranges::contains(schema_.args(), "axis", &Schema::Arg::name) &&
                              !args_.Ints("axis").empty() && args_.Int("axis") != 0;
   double bytes = 0;
   const auto add = [&](const Tensor& tensor) {

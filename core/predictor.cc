@@ -34,8 +34,7 @@ class Predictor::Instance {
     std::unordered_map<std::string, Device> read;
     for (const Net::Input& input : net_.inputs()) read[input.name] = input.device;
     for (const std::string& name : owner.inputs_) {
-      const bool is_output =
-          std::ranges::count(owner.outputs_, name) > 0 && !writers.contains(name);
+      const bool is_output = std::ranges::contains(owner.outputs_, name) && !writers.contains(name);
       const bool needed = read.contains(name) || is_output;
       slot_of_.emplace(name, inputs_.size());
       inputs_.push_back({name, needed ? &workspace_.CreateBlob(name).mutable_tensor() : nullptr,
@@ -278,15 +277,20 @@ void Predictor::Call(const NamedTensors& inputs, std::vector<Tensor>& outputs,
   Net& net = instance->net();
   if (counts_calls_) net.set_iteration(serial_ ? iteration_.load() : iteration_++);
   instance->TradeOutputs(outputs);
+  const auto copy_outputs = [&] { instance->CopyOtherOutputs(outputs, output_device_); };
   try {
-    profile ? void(*profile = net.Profile()) : net.Run();
+    if (profile) {
+      *profile = net.Profile();
+      copy_outputs();
+    } else {
+      net.Run(copy_outputs);
+    }
   } catch (...) {
     instance->TradeOutputs(outputs);  // or the next caller could be handed these
     outputs.clear();
     throw;
   }
   instance->TradeOutputs(outputs);
-  instance->CopyOtherOutputs(outputs, output_device_);
   if (streams) streams->Wait();
   if (serial_) ++iteration_;
 }

@@ -121,7 +121,7 @@ std::vector<const OperatorEntry*> AllOperators() {
 
 void LoadPlugin(const std::string& path) {
   // dlopen would search the system's folders for a bare name.
-  const std::string complaint = Load(path.find('/') == std::string::npos ? "./" + path : path);
+  const std::string complaint = Load(!path.contains('/') ? "./" + path : path);
   DOPPIO_ENFORCE(complaint.empty(), "cannot load the plugin: {}", complaint);
 }
 

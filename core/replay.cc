@@ -17,7 +17,7 @@ bool MayReplay(const Node& node, const BlobLifetimes& lifetimes) {
   for (size_t i = 0; i < node.output_names().size(); ++i) {
     if (schema.outputs().at(i).residence == Residence::kHost &&
         (!lifetimes.HasOneWriter(node.output_names()[i]) ||
-         std::ranges::count(node.input_names(), node.output_names()[i]) > 0)) {
+         std::ranges::contains(node.input_names(), node.output_names()[i]))) {
       return false;
     }
   }

@@ -154,7 +154,7 @@ Schema& Schema::NoGradient() {
 }
 
 bool Schema::AllowsInPlace(int input, int output) const {
-  return in_place_any_ || std::ranges::count(in_place_, std::pair(input, output)) > 0;
+  return in_place_any_ || std::ranges::contains(in_place_, std::pair(input, output));
 }
 
 }  // namespace doppio

@@ -220,10 +220,10 @@ class Summarizer {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].type) others.emplace(i, *inputs[i].type);
     }
-    std::vector<std::vector<Tensor>> candidates;
+    std::vector<std::vector<TensorType>> candidates;
     for (const int i : unknown) {
       if (candidates.emplace_back(options_.guess(def, i, others)).empty()) return;
-      inputs[i] = {candidates.back()[0].type(), {}, true};
+      inputs[i] = {candidates.back()[0], {}, true};
     }
     const auto fits = [&] {
       try {
@@ -236,7 +236,7 @@ class Summarizer {
     constexpr size_t kMostVaried = 4;
     for (size_t u = 0; !found && u < std::min(unknown.size(), kMostVaried); ++u) {
       for (size_t next = 1; !found && next <= candidates[u].size(); ++next) {
-        inputs[unknown[u]].type = candidates[u][next % candidates[u].size()].type();
+        inputs[unknown[u]].type = candidates[u][next % candidates[u].size()];
         found = next < candidates[u].size() && fits();
       }
     }

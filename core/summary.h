@@ -61,8 +61,8 @@ struct SummaryOptions {
   bool counts_flops = true;
   // What a missing input of an operator might be, the likeliest first, given the types of its
   // other inputs by position.
-  std::function<std::vector<Tensor>(const OperatorDef&, int position,
-                                    const std::map<int, TensorType>& others)>
+  std::function<std::vector<TensorType>(const OperatorDef&, int position,
+                                        const std::map<int, TensorType>& others)>
       guess = {};
 };
 

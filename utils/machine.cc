@@ -23,7 +23,7 @@ std::vector<std::string> ControlGroups(const std::string& root, const std::strin
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);) {
-    if (!controllers.empty() && std::ranges::count(Split(controllers, ','), controller) == 0)
+    if (!controllers.empty() && !std::ranges::contains(Split(controllers, ','), controller))
       continue;
     std::string folder = root + "/sys/fs/cgroup/" + controllers;
     for (const std::string& step : Split(path, '/')) folders.push_back(folder += step + "/");

@@ -71,7 +71,7 @@ void RemovePartsBut(const fs::path& folder, const std::set<std::string>& kept) {
   if (fs::is_symlink(folder, ignored)) return;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();
-    const bool is_part = name.find("-rank") != name.npos && name.ends_with(".safetensors");
+    const bool is_part = name.contains("-rank") && name.ends_with(".safetensors");
     if ((is_part || name.ends_with(".part")) && !kept.contains(name))
       fs::remove(entry.path(), ignored);
   }

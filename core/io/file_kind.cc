@@ -111,7 +111,7 @@ bool StartsLikeMiniDb(std::string_view head) {
 Identity Identify(std::string_view bytes) {
   const std::string_view head = bytes.substr(0, kHeadBytes);
   if (bytes.empty()) return {kForeign, "empty"};
-  if (head.starts_with("PK") && head.substr(0, 512).find("/data.pkl") != head.npos)
+  if (head.starts_with("PK") && head.substr(0, 512).contains("/data.pkl"))
     return {kForeign, "a PyTorch pickle; save the tensors with safetensors or numpy.savez"};
   for (const auto& [start, identity] : kByStart) {
     if (head.starts_with(start)) return identity;
@@ -131,7 +131,7 @@ void ReadOrIdentify(std::string_view bytes, std::initializer_list<FileKind> read
     read();
   } catch (const Error&) {
     const Identity identity = Identify(bytes);
-    if (identity.kind == kUnknown || std::ranges::count(readable, identity.kind) > 0) throw;
+    if (identity.kind == kUnknown || std::ranges::contains(readable, identity.kind)) throw;
     Fail("it is {}", identity.description);
   }
 }

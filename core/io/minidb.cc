@@ -114,7 +114,7 @@ void WriteMiniDb(AtomicFile& file, const NamedTensors& tensors, int64_t chunk_si
   std::set<std::string> written;
   std::string pending;
   for (const auto& [name, tensor] : tensors) {
-    DOPPIO_ENFORCE(name.find(kChunkMark) == name.npos,
+    DOPPIO_ENFORCE(!name.contains(kChunkMark),
                    "a minidb cannot hold the name {}, which has \"#%\" in it", Quote(name));
     DOPPIO_ENFORCE(written.insert(name).second, "{} would be saved twice", Quote(name));
     const Tensor flat = tensor.Contiguous().View({tensor.numel()});

@@ -74,7 +74,7 @@ std::string ParseText(std::string_view text, google::protobuf::Message& message,
     text.remove_prefix(kByteOrderMark.size());
   std::string copy;
   // Where lines end in CR alone, the first comment would hide the rest.
-  if (text.find('\n') == text.npos) {
+  if (!text.contains('\n')) {
     std::ranges::replace(copy = text, '\r', '\n');
     text = copy;
   }
@@ -86,10 +86,12 @@ std::string ParseText(std::string_view text, google::protobuf::Message& message,
   if (lines) parser.WriteLocationsTo(&places);
   if (parser.ParseFromString(text, &message)) {
     const auto* ops = NetDef::descriptor()->FindFieldByNumber(NetDef::kOpFieldNumber);
-    for (int op = 0; lines && op < message.GetReflection()->FieldSize(message, ops); ++op)
-      lines->push_back(places.GetLocation(ops, op).line + 1);
+    for (int op = 0; lines && op < message.GetReflection()->FieldSize(message, ops); ++op) {
+      const auto place = places.GetFieldLocation(ops, op);
+      lines->push_back(place.ok() ? place->full.start.line + 1 : 0);
+    }
     // Operators that share a list in brackets have no places of their own.
-    if (lines && std::ranges::count(*lines, 0) > 0) lines->clear();
+    if (lines && std::ranges::contains(*lines, 0)) lines->clear();
     return "";
   }
   const std::string respelled = Respelled(text);

@@ -91,7 +91,7 @@ void WriteNpz(const std::string& path, const NamedTensors& tensors) {
   };
   check(zip_set_archive_flag(archive.get(), ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1) == 0);
   for (const auto& [name, tensor] : tensors) {
-    DOPPIO_ENFORCE(name.find('\0') == name.npos && name.size() < 65000,
+    DOPPIO_ENFORCE(!name.contains('\0') && name.size() < 65000,
                    "the name {} has a NUL or is too long for an .npz file", Quote(name));
     const NpyImage& image = images.emplace_back(tensor);
     const auto fragment = [](std::string_view bytes) {

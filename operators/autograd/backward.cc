@@ -86,7 +86,7 @@ class Generator final : public GradientBuilder {
     Args shared;
     for (const Schema::Arg& arg : FindOperator(type).schema.args()) {
       const std::string& name = arg.name;
-      if (!std::ranges::count(schema().args(), name, &Schema::Arg::name) || !args_.Has(name))
+      if (!std::ranges::contains(schema().args(), name, &Schema::Arg::name) || !args_.Has(name))
         continue;
       const auto copy = [](auto values) { return std::vector(values.begin(), values.end()); };
       shared.emplace_back(name, ArgValue{copy(args_.Ints(name)), copy(args_.Floats(name)),

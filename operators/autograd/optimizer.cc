@@ -106,7 +106,7 @@ Names Trainable(Tape& tape, const TrainingRequest& request) {
     known.push_back(weight->first);
     // A weight that the net writes is its own state, like a counter.
     const bool is_state = tape.Latest(weight->first) != input;
-    DOPPIO_ENFORCE(!is_state || !std::ranges::count(request.wrt, weight->first),
+    DOPPIO_ENFORCE(!is_state || !std::ranges::contains(request.wrt, weight->first),
                    "the net overwrites {}, so it cannot also be trained", Quote(weight->first));
     if (request.wrt.empty() && IsFloating(weight->second.dtype) && !is_state)
       trainable.push_back(weight->first);
@@ -164,7 +164,7 @@ std::map<std::string, TensorType> WeightTypes(const NetDef& init, NetOptions opt
   Workspace workspace;
   Net& net = workspace.CreateNet(init, options);
   std::map<std::string, TensorType> types = net.CheckTypes();
-  const bool loads = std::ranges::count(init.op(), "Load", &OperatorDef::type) > 0;
+  const bool loads = std::ranges::contains(init.op(), "Load", &OperatorDef::type);
   if (!loads && types.size() == net.LastWriters().size()) return types;
   net.Run();
   for (const std::string& name : workspace.Blobs()) types[name] = workspace.Fetch(name).type();

@@ -54,7 +54,7 @@ void FuseInteraction(Graph& graph, int product) {
     if (stacks) ops.insert(ops.begin(), before);
     if (leads) {
       // The leading columns must outlive the fusion.
-      if (std::ranges::count(ops, graph.Producer(after, 0)) > 0) continue;
+      if (std::ranges::contains(ops, graph.Producer(after, 0))) continue;
       ops.push_back(after);
       inputs.insert(inputs.begin(), graph.inputs(after)[0]);
     }

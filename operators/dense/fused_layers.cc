@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "doppio/core/graph.h"
 #include "doppio/core/registry.h"
@@ -230,7 +231,7 @@ void FuseChains(Graph& graph) {
       std::string& name = packed[{inputs[1], layout}];
       if (name.empty()) name = graph.AddConstant(inputs[1] + "_packed", Pack(weight, layout));
       fused.inputs.insert(fused.inputs.end(), {name, inputs[2]});
-      layouts.ints.push_back(static_cast<int64_t>(layout));
+      layouts.ints.push_back(std::to_underlying(layout));
       ops.push_back(op);
       const int reader = graph.SoleReader(op);
       rectifies.ints.push_back(graph.Is(reader, "Relu"));

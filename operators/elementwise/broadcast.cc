@@ -26,7 +26,7 @@ BroadcastRule::BroadcastRule(const Arguments& args)
   if (letter.empty()) return;
   DOPPIO_ENFORCE(axis_ == -1, "the arguments \"axis\" and \"axis_str\" are both given; give one");
   const std::string& order = args.String("order");
-  DOPPIO_ENFORCE(letter.size() == 1 && order.find(letter) != std::string::npos,
+  DOPPIO_ENFORCE(letter.size() == 1 && order.contains(letter),
                  "the argument \"axis_str\" is {}, but must be one letter of {}", Quote(letter),
                  Quote(order));
   axis_ = order.find(letter);

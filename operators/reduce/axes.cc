@@ -36,7 +36,7 @@ BroadcastAxes::BroadcastAxes(const Arguments& args) : axis_(args.Int("axis")) {
   if (letter.empty()) return;
   const std::string& order = args.String("order");
   DOPPIO_ENFORCE(axis_ == -1, "axis and axis_str cannot both be given");
-  DOPPIO_ENFORCE(letter.size() == 1 && order.find(letter) != std::string::npos,
+  DOPPIO_ENFORCE(letter.size() == 1 && order.contains(letter),
                  "axis_str is {}, but must be one letter of order {}", Quote(letter), Quote(order));
   axis_ = order.find(letter);
 }

@@ -147,7 +147,7 @@ void FuseLookups(Graph& graph) {
   std::vector<Group> groups;
   for (int op = 0; op < graph.size(); ++op) {
     const Device device = graph.device(op);
-    if (std::ranges::count(groups, device, &Group::device) == 0)
+    if (!std::ranges::contains(groups, device, &Group::device))
       groups.emplace_back(graph, device, kTakesJoins);
     for (Group& group : groups) group.Visit(op);
   }

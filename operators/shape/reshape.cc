@@ -53,9 +53,11 @@ void FlattenShapes(ShapeContext& shapes) {
 
 // The argument `dims` in rising order, without repeats.
 Dims SortedDims(const ShapeContext& shapes) {
-  Dims dims = ToDims(shapes.args().Ints("dims"), "dims");
-  std::ranges::sort(dims);
-  dims.resize(static_cast<int>(std::unique(dims.begin(), dims.end()) - dims.begin()));
+  Dims dims;
+  for (const int64_t d : ToDims(shapes.args().Ints("dims"), "dims")) {
+    if (!std::ranges::contains(dims, d))
+      dims.insert(std::ranges::lower_bound(dims, d) - dims.begin(), d);
+  }
   DOPPIO_ENFORCE(dims.empty() || dims[0] >= 0, "dims {} must not be negative", dims);
   return dims;
 }

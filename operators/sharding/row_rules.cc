@@ -105,9 +105,9 @@ constexpr Rule kRules[] = {
 
 bool Covers(const Rule& rule, std::string_view type) {
   const std::string list = Format(" {} ", rule.types);
-  if (list.find(Format(" {} ", type)) != list.npos) return true;
+  if (list.contains(Format(" {} ", type))) return true;
   if (type.ends_with("Gradient")) type.remove_suffix(std::string_view("Gradient").size());
-  return list.find(Format(" {}+ ", type)) != list.npos;
+  return list.contains(Format(" {}+ ", type));
 }
 
 std::vector<Form> Spell(std::string_view letters, const std::vector<const Flow::Value*>& operands,

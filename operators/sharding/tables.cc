@@ -21,17 +21,16 @@ bool PicksRows(const Flow::Step& step, const Value& table) {
   const auto axis = std::ranges::find(step.op->arg(), "axis", &Argument::name);
   return step.inputs[0] == &table && !type.ends_with("Gradient") &&
          PortNamed(*step.op, "indices") > 0 &&
-         (type == "Gather"
-              ? axis == step.op->arg().end() || (axis->has_i() && axis->i() == 0)
-              : type.starts_with("SparseLengths") || type.find("Segment") != type.npos);
+         (type == "Gather" ? axis == step.op->arg().end() || (axis->has_i() && axis->i() == 0)
+                           : type.starts_with("SparseLengths") || type.contains("Segment"));
 }
 
 // Whether it makes a float32 row for each element of its last input, which Alltoall can carry.
 bool IsLookup(const Flow::Step& step, const Value& table) {
   if (!PicksRows(step, table)) return false;
   const Value& pooled = *step.outputs[0];
-  return step.op->type().find("Segment") == std::string::npos && table.shape().size() == 2 &&
-         pooled.known && pooled.shape().size() == 2 && pooled.type.dtype == DataType::kFloat;
+  return !step.op->type().contains("Segment") && table.shape().size() == 2 && pooled.known &&
+         pooled.shape().size() == 2 && pooled.type.dtype == DataType::kFloat;
 }
 
 class Tracer {
@@ -163,7 +162,7 @@ void Balance(std::vector<Table*> tables, int ranks) {
 int PooledGradientInput(const OperatorDef& op) {
   const std::string& type = op.type();
   const bool of_lookup =
-      type == "GatherGradient" || (type.ends_with("Gradient") && type.find("Lengths") != type.npos);
+      type == "GatherGradient" || (type.ends_with("Gradient") && type.contains("Lengths"));
   return of_lookup ? PortNamed(op, "gradient") : -1;
 }
 

@@ -18,10 +18,9 @@ std::string Resolve(const std::string& db, const NetState& net) {
   fs::path folder, path;
   AboutFile(net.db_folder, [&] { folder = fs::canonical(net.db_folder); });
   AboutFile(db, [&] { path = fs::weakly_canonical(folder / db); });
-  DOPPIO_ENFORCE(
-      db.find('\0') == db.npos && std::ranges::mismatch(folder, path).in1 == folder.end(),
-      "the file {} is outside {}, the folder that Save and Load may use", Quote(db),
-      Quote(folder.string()));
+  DOPPIO_ENFORCE(!db.contains('\0') && std::ranges::mismatch(folder, path).in1 == folder.end(),
+                 "the file {} is outside {}, the folder that Save and Load may use", Quote(db),
+                 Quote(folder.string()));
   return path;
 }
 

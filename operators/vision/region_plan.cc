@@ -43,7 +43,7 @@ class Planner {
     for (const Layer& layer : region_.layers) {
       Lower(layer);
       for (size_t i = 0; i < region_.outputs.size(); ++i) {
-        if (std::ranges::count(layer.outputs, region_.outputs[i]) > 0) Export(i);
+        if (std::ranges::contains(layer.outputs, region_.outputs[i])) Export(i);
       }
     }
     plan_.arena_floats = arena_.Place();

@@ -22,7 +22,7 @@ std::string Model::AddLookup(int64_t batch, int64_t width, int64_t longest, cons
   const int64_t count = std::accumulate(values.begin(), values.end(), 0.0);
   inputs.emplace_back(name + "_ids", random.Uniform(index_type(), {count}, 0, 8));
   inputs.emplace_back(name + "_lengths", lengths);
-  const bool weighted = type.find("Weighted") != type.npos;
+  const bool weighted = type.contains("Weighted");
   const std::string factors = weighted ? AddInput(random.Uniform(dtype, {count})) + "," : "";
   lines.push_back(Format("{0} {1}_table,{2}{1}_ids,{1}_lengths {1}", type, name, factors));
   return name;

@@ -68,7 +68,7 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const FuzzOutcome outcome = RunFuzzTarget(*target, {data, size});
   const bool is_of_operator =
-      outcome.text.starts_with("op ") && outcome.text.find("no operator") == std::string::npos;
+      outcome.text.starts_with("op ") && !outcome.text.contains("no operator");
   if (!outcome.refused || is_of_operator) Count(std::hash<std::string>()(Gist(outcome.text)));
   return 0;
 }

@@ -120,7 +120,7 @@ void ReplaceSize(NetDef& net, int64_t from, int64_t to) {
     double count = 1;
     for (const int64_t size : op.arg(0).ints()) count *= size;
     if (op.arg_size() > 1 && op.arg(1).name() == "values" && count >= 0 && count <= 1024)
-      op.mutable_arg(1)->mutable_ints()->Resize(count, 0);
+      op.mutable_arg(1)->mutable_ints()->resize(count, 0);
   }
 }
 

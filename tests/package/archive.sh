@@ -9,7 +9,7 @@ trap 'rm -rf "$work"' EXIT
 tar xzf bazel-bin/doppio.tar.gz -C "$work"
 cd "$work" && mv doppio 'moved here'
 root="$work/moved here" examples="$work/moved here/share/doppio/examples"
-bare() { env -i PATH=/usr/bin:/bin "$@"; }
+bare() { env -i PATH=/usr/local/bin:/usr/bin:/bin "$@"; }
 movies=("$examples/movies.pbtxt" "$examples/movies_init.pbtxt")
 
 # Nothing may come from the checkout or the conda environment.

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/../.."
 source tests/tools/expect.sh
 source tools/build/conda_env.sh
-env=$(tools/bazel info output_base >/dev/null && conda_env environment.yml)
+env=$(tools/bazel info output_base >/dev/null && conda_env tools/build/bazel-environment.yml)
 work=$(mktemp -d)
 trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 

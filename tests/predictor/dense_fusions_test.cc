@@ -139,7 +139,7 @@ TEST_P(DenseFusions, RandomGraphsGiveTheirResultsAsWritten) {
   for (int trial = 0; trial < (device().is_cpu() ? 400 : 40); ++trial) {
     const auto other_than = [&](const Names& taken) {
       std::string name;
-      while (name.empty() || std::ranges::count(taken, name) > 0) name = blobs[random.Int(0, 5)];
+      while (name.empty() || std::ranges::contains(taken, name)) name = blobs[random.Int(0, 5)];
       return name;
     };
     // Between the steps, each blob that is not in `odd` holds a [4, 4] matrix.

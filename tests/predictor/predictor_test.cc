@@ -258,7 +258,7 @@ TEST(Predictor, RandomGraphsGiveTheirResultsAsWritten) {
                                     {"ids", random.Uniform(kInt32, {n}, 0, n - 1)},
                                     {"lengths", random.Uniform(kInt32, {n}, 1, 1)}};
       for (const OperatorProfile& op : fast.Profile(request, got))
-        fused += op.label.find(op.type) == op.label.npos;
+        fused += !op.label.contains(op.type);
       const std::vector<Tensor> want = plain.Run(request);
       for (size_t i = 0; i < want.size(); ++i) ASSERT_TRUE(Close(got[i], want[i], 1e-4));
     }

@@ -58,9 +58,7 @@ Outcome Attempt(const Trial& trial, Device device, int poison, const Trial* befo
 }
 
 // That depends on what else is in memory, and on the device.
-bool RanOutOfMemory(const Outcome& outcome) {
-  return outcome.error.find("out of memory") != std::string::npos;
-}
+bool RanOutOfMemory(const Outcome& outcome) { return outcome.error.contains("out of memory"); }
 
 bool SameBits(const Tensor& a, const Tensor& b) {
   return a.type() == b.type() && std::memcmp(a.raw_data(), b.raw_data(), a.nbytes()) == 0;
@@ -135,7 +133,7 @@ TEST_P(EveryOperator, GivesAResultOrOurErrorAndAlwaysTheSame) {
   ForEachInstructionSet(device(), [&] {
     for (const OperatorEntry* entry : AllOperators()) {
       const std::string& name = entry->schema.name();
-      if (chosen.empty() ? name.starts_with("Planted") : std::ranges::count(chosen, name) == 0)
+      if (chosen.empty() ? name.starts_with("Planted") : !std::ranges::contains(chosen, name))
         continue;
       const std::string fault = Examine(entry->schema, device(), FLAGS_seeds, tally);
       EXPECT_TRUE(fault.empty()) << fault;

@@ -104,11 +104,11 @@ void ReplaceSize(Trial& trial, int64_t from, int64_t to, Random& random) {
     input = Refilled(input, shape, random);
     if (!IsIndex(input) || old.empty()) continue;
     const double sum = std::accumulate(old.begin(), old.end(), 0.0), most = std::ranges::max(old);
-    if (old.size() <= 2 && std::ranges::count(old, from) > 0) {
+    if (old.size() <= 2 && std::ranges::contains(old, from)) {
       std::vector<double> values = Values(input);
       std::ranges::replace(values, from, to);
       input = MakeTensor(input.dtype(), input.shape(), values);
-    } else if (sum > 0 && sum < 0x1p30 && std::ranges::count(sizes, sum) > 0) {
+    } else if (sum > 0 && sum < 0x1p30 && std::ranges::contains(sizes, sum)) {
       input = Fitted(input, Integers::kLengths, replaced(sum), random);
     } else if (const bool sorted = std::ranges::is_sorted(old); most >= 0 && most < from) {
       input = Fitted(input, sorted ? Integers::kSortedIds : Integers::kIds,
@@ -281,7 +281,7 @@ std::string FaultOfMessage(const std::string& message) {
   // From the standard library, or from a check that the shape function should have made first.
   for (const char* words : {"std::", "vector::", "basic_string", "_M_", "map::", "filesystem error",
                             "no kernel for", "was read as", "the schema ", "leaves its "}) {
-    if (message.find(words) != message.npos) return Format("it says \"{}\"", words);
+    if (message.contains(words)) return Format("it says \"{}\"", words);
   }
   if (std::ranges::any_of(message, [](unsigned char c) { return c < ' ' || c == 127; }))
     return "it has a control character";

@@ -11,7 +11,7 @@ namespace {
 std::string ArgumentText(const std::string& word) {
   const std::string name = word.substr(0, word.find('=')), value = word.substr(name.size() + 1);
   const bool list = value.starts_with('[');
-  const char* field = value.find('\'') != value.npos             ? (list ? "strings" : "s")
+  const char* field = value.contains('\'')                       ? (list ? "strings" : "s")
                       : value.find_first_of(".en") != value.npos ? (list ? "floats" : "f")
                                                                  : (list ? "ints" : "i");
   return Format("arg {{ name: '{}' {}: {} }} ", name, field, value);

@@ -92,7 +92,7 @@ testing::AssertionResult Refuses(const std::function<void()>& action, const std:
   try {
     action();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find(text) != text.npos) return testing::AssertionSuccess();
+    if (std::string_view(error.what()).contains(text)) return testing::AssertionSuccess();
     return testing::AssertionFailure() << "the error is: " << error.what();
   }
   return testing::AssertionFailure() << "there was no error";

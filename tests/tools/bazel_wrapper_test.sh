@@ -26,7 +26,7 @@ refuses "no network" bazel release version
 rm offline
 prints "<run><two words>" bazel release run "two words"
 prints "<version>" bazel absent version
-[[ $(wc -l <calls) == 2 ]] || fail "the environment was not made exactly once after the failure"
+[[ $(wc -l <calls) == 3 ]] || fail "the two environments were not made exactly once after the failure"
 
 # A conda on PATH is used, and nothing is fetched.
 rm -r cache

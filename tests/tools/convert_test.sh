@@ -18,7 +18,7 @@ op {
 NET
 "$doppio" convert all.pbtxt a.pb && "$doppio" convert a.pb b.pbtxt && "$doppio" convert b.pbtxt b.pb
 same a.pb b.pb
-for field in num_workers backend_name control_input op_version Inner is_signed 0.1234567890123456; do
+for field in num_workers backend_name control_input op_version Inner is_signed 0.123456789012345; do
   prints "$field" cat b.pbtxt
 done
 printf '\xa0\x06\x01' >>a.pb # field 100

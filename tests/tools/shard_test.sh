@@ -24,11 +24,11 @@ model() {
 }
 shard=("$doppio" shard train.pb --init_net=train_init.pb)
 
-# Tables of 4 TiB in all are placed without being made.
+# Tables of 4 TiB in all are placed without being made. No rank has over 5/8 of the bytes or the ids.
 model $((1 << 34)) $((1 << 33)) $((1 << 32)) $((1 << 32))
 "${shard[@]}" --ranks=2 --max_memory=64M >plan
-prints "rank 0: 2097152.0 MiB with the optimizer's state, 61 ids a batch: t0" cat plan
-prints "rank 1: 2097152.0 MiB with the optimizer's state, 183 ids a batch: t1, t2, t3" cat plan
+prints "rank 0: 2621440.0 MiB with the optimizer's state, 122 ids a batch: t0, t3" cat plan
+prints "rank 1: 1572864.0 MiB with the optimizer's state, 122 ids a batch: t1, t2" cat plan
 prints "rank 4: no table" "${shard[@]}" --ranks=5 --output_folder=five
 
 # Of tables alike in size, the one with most of the lookups is left alone.

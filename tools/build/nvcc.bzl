@@ -1,8 +1,7 @@
 """Compiles .cu files with nvcc."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-
 _FLAGS = [
+    # The newest that nvcc has, so also the limit for every header that a .cu file includes.
     "-std=c++20",
     "-O3",
     "-Xcompiler=-fPIC,-O2",
@@ -26,19 +25,16 @@ def compile_flags(context):
 def _nvcc_objects(ctx):
     merged = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps])
     context = merged.compilation_context
-    compiler = find_cpp_toolchain(ctx).compiler_executable
     objects = []
     for source in ctx.files.srcs:
         output = ctx.actions.declare_file("%s/%s.o" % (ctx.label.name, source.basename))
-        ctx.actions.run_shell(
-            # nvcc looks for its headers beside the path that it was started by.
-            command = 'exec "$(readlink -f "$1")" "${@:2}"',
-            arguments = [ctx.file.nvcc.path, "-ccbin", compiler] + _FLAGS +
-                        compile_flags(context) + ["-c", source.path, "-o", output.path],
+        ctx.actions.run(
+            executable = ctx.file.nvcc,
+            arguments = _FLAGS + compile_flags(context) + ["-c", source.path, "-o", output.path],
             inputs = depset([source, ctx.file.nvcc], transitive = [context.headers]),
             outputs = [output],
             mnemonic = "Nvcc",
-            progress_message = "Compiling %{input} with nvcc",
+            progress_message = "Compiling %s with nvcc" % source.short_path,
             use_default_shell_env = True,
         )
         objects.append(output)
@@ -50,7 +46,5 @@ nvcc_objects = rule(
         "deps": attr.label_list(providers = [CcInfo]),
         "nvcc": attr.label(allow_single_file = True),
         "srcs": attr.label_list(allow_files = [".cu"]),
-        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
-    toolchains = use_cpp_toolchain(),
 )

@@ -66,6 +66,10 @@ def _environment(ctx, spec):
         fail("The libraries of %s could not be installed." % spec)
     return made.stdout.strip()
 
+def _watched_environment(ctx, label):
+    ctx.watch(label)
+    return _environment(ctx, ctx.path(label))
+
 def _conda(ctx):
     env = ctx.getenv("DOPPIO_ENV")
     search = []
@@ -99,11 +103,16 @@ def _conda(ctx):
 
 conda = repository_rule(_conda)
 
+_NVCC = """#!/bin/sh
+exec "{home}/bin/nvcc" -ccbin "{host}/bin/x86_64-conda-linux-gnu-g++" "$@"
+"""
+
 def _cuda(ctx):
     home = ctx.getenv("CUDA_HOME", "/usr/local/cuda")
     if not ctx.path(home + "/bin/nvcc").exists:
         fail("--config=cuda needs the CUDA Toolkit, and %s has no bin/nvcc. Set CUDA_HOME." % home)
-    ctx.symlink(home + "/bin/nvcc", "nvcc")
+    host = _watched_environment(ctx, Label("//tools/build:nvcc-environment.yml"))
+    ctx.file("nvcc", _NVCC.format(home = home, host = host))
     library = "cc_library(name = %r, linkopts = %r)\n"
     search = ["-L%s/lib64" % home, "-Wl,-rpath,%s/lib64" % home]
     ctx.file("BUILD", "".join([
@@ -127,9 +136,7 @@ cc_library(
 """
 
 def _mpi(ctx):
-    spec = ctx.path(Label("//tools/build:mpi-environment.yml"))
-    ctx.watch(spec)
-    env = _environment(ctx, spec)
+    env = _watched_environment(ctx, Label("//tools/build:mpi-environment.yml"))
     for header in ["mpi.h", "mpi_portable_platform.h"]:
         ctx.symlink(env + "/include/" + header, "include/" + header)
     ctx.file("mpirun", '#!/bin/sh\nexec "%s/bin/mpirun" "$@"\n' % env)

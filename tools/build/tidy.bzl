@@ -4,7 +4,7 @@ load("@conda//:env.bzl", "CONDA_ENV")
 load(":nvcc.bzl", "compile_flags")
 
 _TOOLCHAIN = [
-    "-std=c++20",
+    "-std=c++23",
     "--target=x86_64-conda-linux-gnu",
     "--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % CONDA_ENV,
     "--gcc-toolchain=" + CONDA_ENV,

@@ -96,7 +96,7 @@ void RefuseUnknownFlags(std::span<char* const> words) {
     const std::string_view given = word.substr(0, word.find('='));
     std::string name(given.substr(given.starts_with("--") ? 2 : 1));
     std::ranges::replace(name, '-', '_');
-    DOPPIO_ENFORCE(std::ranges::count(names, "--" + name) > 0, "unknown command line flag {}{}",
+    DOPPIO_ENFORCE(std::ranges::contains(names, "--" + name), "unknown command line flag {}{}",
                    Quote(given), Suggestion("--" + name, names));
     // Its value may be the next word.
     gflags::CommandLineFlagInfo flag;
@@ -123,7 +123,7 @@ int64_t MaxMemory() {
 void RefuseOtherCommandsFlags(const std::string& command) {
   for (const FlagGroup& group : kGroups) {
     const std::vector<std::string> commands = Split(group.commands, ' ');
-    if (commands.empty() || std::ranges::count(commands, command) > 0) continue;
+    if (commands.empty() || std::ranges::contains(commands, command)) continue;
     for (const std::string& flag : Split(group.flags, ' ')) {
       DOPPIO_ENFORCE(!IsGiven(flag.c_str()), "--{} is a flag of {}, not of {}", flag,
                      Join(commands, " and "), command);

@@ -11,40 +11,50 @@
 namespace doppio::cli {
 namespace {
 
-Tensor Integers(DataType dtype, int64_t count, int64_t low, int64_t high, std::mt19937& engine) {
-  Tensor values(DataType::kInt64, {count});
-  std::generate_n(values.mutable_data<int64_t>(), count, [&] {
+Tensor Integers(const TensorType& type, int64_t low, int64_t high, std::mt19937& engine) {
+  Tensor values(DataType::kInt64, type.shape);
+  std::generate_n(values.mutable_data<int64_t>(), values.numel(), [&] {
     return std::uniform_int_distribution<int64_t>(low, std::max(low, high))(engine);
   });
-  return values.To(dtype);
+  return values.To(type.dtype);
 }
 
 bool HasPort(const OperatorDef& op, const char* name) {
-  return std::ranges::count(FindOperator(op.type()).schema.inputs().list, name,
-                            &Schema::Port::name) > 0;
+  return std::ranges::contains(FindOperator(op.type()).schema.inputs().list, name,
+                               &Schema::Port::name);
+}
+
+const std::string& RoleOf(const OperatorDef& op, int position) {
+  return FindOperator(op.type()).schema.inputs().at(position).name;
+}
+
+// Values for one of the InputCandidates.
+Tensor MakeInput(const std::string& role, const TensorType& type,
+                 const std::map<int, TensorType>& known, std::mt19937& engine) {
+  if (role == "lengths") return Integers(type, FLAGS_ids_per_example, 0, engine);
+  if (role == "indices" && !known.begin()->second.shape.empty())
+    return Integers(type, 0, known.begin()->second.shape[0] - 1, engine);
+  return Generate(type.dtype, type.shape, engine);
 }
 
 }  // namespace
 
-std::vector<Tensor> InputCandidates(const OperatorDef& op, int position,
-                                    const std::map<int, TensorType>& known, std::mt19937& engine) {
-  const Schema::Ports& ports = FindOperator(op.type()).schema.inputs();
-  const std::string& role = ports.at(position).name;
+std::vector<TensorType> InputCandidates(const OperatorDef& op, int position,
+                                        const std::map<int, TensorType>& known) {
+  const std::string& role = RoleOf(op, position);
   const int64_t batch = FLAGS_batch_size;
   const bool pools = HasPort(op, "lengths");
   const int64_t positions = pools ? Product(Dims{batch, FLAGS_ids_per_example}) : batch;
-  if (role == "lengths")
-    return {Integers(DataType::kInt32, batch, FLAGS_ids_per_example, 0, engine)};
-  if (role == "weights" && pools) return {Generate(DataType::kFloat, {positions}, engine)};
+  if (role == "lengths") return {{DataType::kInt32, {batch}}};
+  if (role == "weights" && pools) return {{DataType::kFloat, {positions}}};
   if (known.empty()) return {};
   const TensorType& other = known.begin()->second;
-  if (role == "indices" && !other.shape.empty())
-    return {Integers(DataType::kInt64, positions, 0, other.shape[0] - 1, engine)};
-  std::vector<Tensor> candidates;
+  if (role == "indices" && !other.shape.empty()) return {{DataType::kInt64, {positions}}};
+  std::vector<TensorType> candidates;
   for (int d = other.shape.size() - 1; d >= 0; --d)
-    candidates.push_back(Generate(other.dtype, {batch, other.shape[d]}, engine));
-  candidates.push_back(Generate(other.dtype, other.shape, engine));
-  candidates.push_back(Generate(DataType::kInt32, {batch}, engine));  // class labels
+    candidates.push_back({other.dtype, {batch, other.shape[d]}});
+  candidates.push_back(other);
+  candidates.push_back({DataType::kInt32, {batch}});  // class labels
   return candidates;
 }
 
@@ -82,8 +92,8 @@ NamedTensors GenerateInputs(const NetDef& def, const Net& net, Workspace& worksp
       if (written.contains(op.input(i))) known.emplace(i, written.at(op.input(i)));
     }
     const int position = std::ranges::find(op.input(), input.name) - op.input().begin();
-    for (const Tensor& candidate : InputCandidates(op, position, known, engine)) {
-      workspace.Feed(input.name, candidate);
+    for (const TensorType& type : InputCandidates(op, position, known)) {
+      workspace.Feed(input.name, MakeInput(RoleOf(op, position), type, known, engine));
       if (is_lookup || PassesTypeCheck(net)) break;
       workspace.Feed(input.name, {});
     }

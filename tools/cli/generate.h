@@ -1,7 +1,5 @@
 #pragma once
 
-#include <random>
-
 #include "doppio/core/net.h"
 #include "doppio/core/tensor.h"
 
@@ -11,8 +9,8 @@ bool PassesTypeCheck(const Net& net);
 
 // What input `position` of the operator might be, the likeliest first. `known` has the types of its
 // other inputs.
-std::vector<Tensor> InputCandidates(const OperatorDef& op, int position,
-                                    const std::map<int, TensorType>& known, std::mt19937& engine);
+std::vector<TensorType> InputCandidates(const OperatorDef& op, int position,
+                                        const std::map<int, TensorType>& known);
 
 // Makes up seeded values, of --batch_size examples, for the inputs of `net` that are empty in the
 // workspace, and feeds them. Ids are valid for their tables, and lengths fit their ids. Leaves out

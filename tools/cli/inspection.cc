@@ -62,7 +62,7 @@ Facts Inspection::FactsOfInitNet() {
   }
   AddFindings(FLAGS_init_net, made, init_lines);
   // Only its file knows what Load brings.
-  if (!HasProblem(made) && std::ranges::count(init.op(), "Load", &OperatorDef::type) > 0) {
+  if (!HasProblem(made) && std::ranges::contains(init.op(), "Load", &OperatorDef::type)) {
     NetOptions options = OptionsFromFlags();
     options.device = Device::Cpu();
     options.warn = [](const std::string&) {};
@@ -77,12 +77,7 @@ Facts Inspection::FactsOfInitNet() {
 Inspection::Inspection(const std::string& file) {
   def = ReadNet(file, &lines);
   DOPPIO_ENFORCE(def.op_size() > 0, "{}: the net has no operators", Escape(file));
-  std::mt19937 engine(1);
-  const SummaryOptions options = {
-      .device = OptionsFromFlags().device,
-      .guess = [&](const OperatorDef& op, int position, const std::map<int, TensorType>& others) {
-        return InputCandidates(op, position, others, engine);
-      }};
+  const SummaryOptions options = {.device = OptionsFromFlags().device, .guess = InputCandidates};
   Facts known = FactsOfInitNet();
   for (const auto& [name, tensor] : ReadWeights()) known[name] = BlobFacts::Of(tensor);
   const NamedTensors given = ReadInputsAndFirstBatch();

@@ -99,7 +99,7 @@ void Model::FindOutputs(const Setup& setup) {
       returned_.push_back(name);
     }
   }
-  if (!loss_.empty() && std::ranges::count(returned_, loss_) == 0) returned_.push_back(loss_);
+  if (!loss_.empty() && !std::ranges::contains(returned_, loss_)) returned_.push_back(loss_);
 }
 
 void Model::RequireInputs(const Setup& setup, const std::vector<std::string>& given) const {

@@ -38,7 +38,7 @@ void PrintPlan(const sharding::ShardedNets& sharded, const std::string& folder) 
   }
   if (!sharded.gathered.empty())
     fmt::print("Every rank gathers the whole batch of: {}\n", Escape(Join(sharded.gathered, ", ")));
-  if (!std::ranges::count(sharded.nets[0].op(), "LocalRows", &OperatorDef::type))
+  if (!std::ranges::contains(sharded.nets[0].op(), "LocalRows", &OperatorDef::type))
     fmt::print("No input is split among the ranks. Has the batch only one example?\n");
   fmt::print("Wrote {0}. Run it with: mpirun -n {1} doppio run {0} ...\n", Escape(folder),
              FLAGS_ranks);

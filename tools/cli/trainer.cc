@@ -105,7 +105,7 @@ void Trainer::AfterIteration(int64_t iteration, const std::vector<Tensor>& resul
                                           : Clock::now() - saved_at_ >= kDefaultInterval;
   // All ranks do what any has a reason to.
   const int reason =
-      ranks_.Max("between iterations", std::max<int>(pending_signal, due ? kSaveIsDue : 0));
+      ranks_.Max("between iterations", std::max(int{pending_signal}, due ? kSaveIsDue : 0));
   if (reason || iteration == FLAGS_iter) Save(iteration, results);
   if (reason <= kSaveIsDue) return;
   progress_.reset();

@@ -31,7 +31,7 @@ Tensor Rows(Random& random, int64_t rows, int64_t width, int code_bits = 0) {
 
 // A reduction or a gradient, whose inputs follow from its name and theirs.
 OperatorCase CaseOf(const std::string& type, int64_t width = kWidth) {
-  const auto has = [type](const char* part) { return type.find(part) != std::string::npos; };
+  const auto has = [type](const char* part) { return type.contains(part); };
   const auto inputs = [=](Random& random, int64_t size) {
     const int64_t positions = size / width;
     const int64_t segments = positions / kMeanLength;

@@ -23,7 +23,7 @@ class Reference {
  public:
   Reference(std::string how, const Tensor& x, const Dims& axes, const Tensor& lengths = {})
       : how_(std::move(how)), x_(x), values_(Values(x)) {
-    const auto reduced = [&](int d) { return std::ranges::count(axes, d) > 0; };
+    const auto reduced = [&](int d) { return std::ranges::contains(axes, d); };
     for (int d = 0; d < x.rank(); ++d) {
       if (!reduced(d)) shape_.push_back(x.size(d));
     }

@@ -25,8 +25,9 @@ prints "ImageRegion" "$doppio" bench --net net.pbtxt --init_net init.pbtxt --inp
   --input_dims 1,3,8,8 --input_type float --warmup 2 --iter 3 --run_individual \
   --output y --output_folder out
 [[ -s out/y.npy ]] || fail "no output"
-prints "median" "$doppio" bench -net=net.pbtxt -init_net init.pbtxt -input data \
-  -input_dims 2,3,8,8 -input_type uint8_t -iter 1 -run_individual=false -output w
+echo "op { type: 'Cast' input: 'pixels' output: 'data' arg { name: 'to' i: 1 } }" | cat - net.pbtxt >bytes.pbtxt
+prints "median" "$doppio" bench -net=bytes.pbtxt -init_net init.pbtxt -input pixels \
+  -input_dims 2,3,8,8 -input_type uint8_t -iter 1 -run_individual=false -output y
 
 # A copy of the runner is away from the library. The operators that it then lacks are exactly those
 # that it blames on the library.
