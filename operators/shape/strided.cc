@@ -216,8 +216,8 @@ void SliceScatter::Run(const Operands& io) {
     Plan(io, *gradient);
     planned_for_ = gradient;
   }
-  if (gradient->numel() == output.numel()) return output.CopyFrom(*gradient);
   if (gradient->numel() == 0) return ZeroContents(output);
+  if (gradient->numel() == output.numel()) return output.CopyFrom(*gradient);
   if (output.device().is_cpu()) return RunOnCpu(*gradient, output);
   ZeroContents(output);
   CopyElements(iter_);

@@ -26,7 +26,7 @@ for example in embed plugin; do
 done
 prints 0.923 bare embed/serve "${movies[@]}"
 prints $'w = 2.00\nb = 1.00' bare embed/train
-prints '-0.5 0.75' bare "$root/bin/doppio" run "$examples/plugin/softsign.pbtxt" --plugin=plugin/libsoftsign.so
+prints '-0.5  0.75' bare "$root/bin/doppio" run "$examples/plugin/softsign.pbtxt" --plugin=plugin/libsoftsign.so
 
 mv "$root" doppio # a shell would split pkg-config's paths at the space
 read -ra flags < <(bare PKG_CONFIG_PATH="$work/doppio/lib/pkgconfig" pkg-config --cflags --libs doppio)

@@ -2,6 +2,7 @@
 // rename is a point. FAULT_AT=N picks the Nth, and FAULT=kill kills the process there, halfway
 // through a write; FAULT=full makes that call and all later ones fail as on a full disk.
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,7 +28,8 @@ int Fault() {
 }  // namespace
 
 extern "C" ssize_t write(int fd, const void* bytes, size_t count) {
-  if (fd <= STDERR_FILENO || lseek(fd, 0, SEEK_CUR) < 0 || !IsDue())
+  struct stat file = {};
+  if (fd <= STDERR_FILENO || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || !IsDue())
     return syscall(SYS_write, fd, bytes, count);
   syscall(SYS_write, fd, bytes, count / 2);
   return Fault();

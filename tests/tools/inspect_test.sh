@@ -72,5 +72,5 @@ refuses extension "$doppio" draw fc.pbtxt --output_file=picture.bmp
 
 # Plugins.
 refuses 'there is no operator "Softsign"' "$doppio" run "$examples/plugin/softsign.pbtxt"
-prints '-0.5 0.75' "$doppio" run "$examples/plugin/softsign.pbtxt" --plugin="$examples/plugin/libsoftsign.so"
+prints '-0.5  0.75' "$doppio" run "$examples/plugin/softsign.pbtxt" --plugin="$examples/plugin/libsoftsign.so"
 refuses 'cannot load the plugin' "$doppio" ops --plugin=absent.so

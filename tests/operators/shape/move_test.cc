@@ -148,6 +148,9 @@ TEST_P(Move, SlicesAndScattersBack) {
     EXPECT_TRUE(Close(RunOp(device(), "SliceGradient", {x, y}, args), dx));
     EXPECT_TRUE(Close(RunOp(device(), "SliceGradient", {x, List(starts), List(ends), y}), dx));
   }
+  const Tensor no_rows(DataType::kFloat, {0, 4}), narrower(DataType::kFloat, {0, 2});
+  EXPECT_TRUE(Close(
+      RunOp(device(), "SliceGradient", {no_rows, List({0, 1}), List({-1, 3}), narrower}), no_rows));
 }
 
 TEST_P(Move, TilesAndExpandsAndSumsBack) {

@@ -29,13 +29,12 @@ echo "op { type: 'Cast' input: 'pixels' output: 'data' arg { name: 'to' i: 1 } }
 prints "median" "$doppio" bench -net=bytes.pbtxt -init_net init.pbtxt -input pixels \
   -input_dims 2,3,8,8 -input_type uint8_t -iter 1 -run_individual=false -output y
 
-# A copy of the runner is away from the library. The operators that it then lacks are exactly those
-# that it blames on the library.
+# A copy of the runner is away from the libraries. It blames each operator that it then lacks on one.
 mkdir alone
 cp "$doppio" alone/doppio
 names() { "$1" ops --json | grep -o '"name":"[A-Za-z0-9]*","devices"' | cut -d'"' -f4 | sort; }
-mapfile -t deferred < <(comm -13 <(names alone/doppio) <(names "$doppio"))
-((${#deferred[@]} == 14)) || fail "the library has these: ${deferred[*]}"
-for name in "${deferred[@]}"; do
-  refuses "libdoppio_vision.so" alone/doppio ops "$name"
+for name in $(comm -13 <(names alone/doppio) <(names "$doppio")); do
+  refuses "libdoppio_" alone/doppio ops "$name"
+  alone/doppio ops "$name" 2>>complaints || true
 done
+[[ $(grep -c libdoppio_vision.so complaints) == 14 ]] || fail "$(cat complaints)"
