@@ -60,8 +60,10 @@ Tiling TilingForLanes(CopyDim a, CopyDim b, int64_t total) {
       return {TransposeTileStaged<Wide>, kStagedRun, kColumns};
     }
   }
-  return {wide ? TransposeTile<Wide> : TransposeTile<Narrow>,
-          2 * kCacheLine / kUnit * CeilDiv(kColumns / 4, b.size), kColumns};
+  // Shorter runs would not start the prefetcher, and threads would share more lines at their ends.
+  constexpr int64_t kRun = 128;
+  return {wide ? TransposeTile<Wide> : TransposeTile<Narrow>, kRun * CeilDiv(kColumns / 4, b.size),
+          kColumns};
 }
 
 // Narrower instruction sets cannot shuffle bytes, or gain little by it.

@@ -1,6 +1,8 @@
 // The total of each row of a block. Rows are taken as many at a time as a vector has lanes: each
 // is folded to one vector, and a transposing tree turns those into one vector of totals.
 
+#include <bit>
+
 #include "doppio/operators/reduce/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -86,10 +88,19 @@ class Rows {
 
   // Stores fold(row) for each group of adjacent rows, taking the groups as a few streams.
   template <class FoldGroupAt>
-  static HWY_INLINE void StoreGroups(int64_t groups, Total* totals, const FoldGroupAt& fold) {
+  static HWY_INLINE void StoreGroups(const Block& block, int64_t groups, Total* totals,
+                                     const FoldGroupAt& fold) {
+    // Loads of narrow rows overlap, and not every processor sees the streams in them. Only the
+    // blocks of a tensor beyond the caches are this large.
+    constexpr int64_t kLargeBlock = 1 << 20, kAhead = 2048;
+    const int64_t row_bytes = block.stride * sizeof(T);
+    const int64_t fetched = block.rows * row_bytes >= kLargeBlock ? kLanes * row_bytes : 0;
+    const uintptr_t ahead = std::bit_cast<uintptr_t>(block.data) + kAhead;
     const int64_t span = CeilDiv(groups, kStreams) * kLanes;
     for (int64_t first = 0; first < span; first += kLanes) {
       for (int64_t row = first; row < groups * kLanes; row += span) {
+        for (int64_t byte = 0; byte < fetched; byte += 64)
+          __builtin_prefetch(std::bit_cast<const void*>(ahead + row * row_bytes + byte));
         hn::StoreU(fold(row), D(), totals + row);
       }
     }
@@ -108,7 +119,7 @@ class Rows {
 
   template <int kWidth>
   static void FoldFixedWidth(const Block block, int64_t groups, Total* HWY_RESTRICT totals) {
-    StoreGroups(groups, totals, [&](int64_t row) HWY_ATTR {
+    StoreGroups(block, groups, totals, [&](int64_t row) HWY_ATTR {
       const T* x = static_cast<const T*>(block.data) + row * kWidth;
       V v[kWidth];
       if constexpr (kWidth == kHalf && kLanes == 2 * kHalf && !kHasLengths) {
@@ -151,7 +162,7 @@ class Rows {
       if (block.width <= 3 * kLanes) return FoldFixedVectors<3>(block, groups, totals);
     }
     if (block.width <= kMaxAdjacent) {
-      StoreGroups(groups, totals,
+      StoreGroups(block, groups, totals,
                   [&](int64_t row) HWY_ATTR { return FoldGroup(block, last, row, 1); });
     } else {
       for (int64_t row = 0; row < groups; ++row) {
@@ -164,7 +175,7 @@ class Rows {
   template <int kVectors>
   static void FoldFixedVectors(const Block block, int64_t groups, Total* HWY_RESTRICT totals) {
     const int64_t last = LastVector(block.width);
-    StoreGroups(groups, totals, [&](int64_t row) HWY_ATTR {
+    StoreGroups(block, groups, totals, [&](int64_t row) HWY_ATTR {
       const T* x = static_cast<const T*>(block.data) + row * block.stride;
       V v[kLanes];
       HWY_UNROLL(8)
