@@ -43,6 +43,7 @@ Managed* Export(const Tensor& tensor) {
   DOPPIO_ENFORCE(tensor.defined(), "an undefined tensor cannot be exported");
   struct Holder {
     Tensor tensor;
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): it is set below
     Managed managed = {};
   };
   auto* holder = new Holder{tensor};

@@ -77,6 +77,7 @@ class Probe {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool has_values = inputs[i].values.defined() && is_small(inputs[i]);
       if (!has_values && !(schema.host_only() && Port(i).residence == Residence::kAnywhere)) return;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Infer has needed all types
       workspace.Feed(op_.input(i), has_values ? inputs[i].values : Hollow(*inputs[i].type));
     }
     NetOptions options = RewrittenNetOptions();
@@ -218,7 +219,7 @@ class Summarizer {
     std::vector<BlobFacts> inputs = summary_.ops[index].inputs;
     std::map<int, TensorType> others;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].type) others.emplace(i, *inputs[i].type);
+      if (const std::optional<TensorType>& type = inputs[i].type) others.emplace(i, *type);
     }
     std::vector<std::vector<TensorType>> candidates;
     for (const int i : unknown) {

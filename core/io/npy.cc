@@ -22,7 +22,7 @@ std::string_view After(std::string_view header, std::string_view key) {
 }
 
 Dims ParseShape(std::string_view text) {
-  DOPPIO_ENFORCE(text.starts_with('(') && text.find(')') != text.npos, "its shape is not a tuple");
+  DOPPIO_ENFORCE(text.starts_with('(') && text.contains(')'), "its shape is not a tuple");
   Dims shape;
   for (std::string& item : Split(text.substr(1, text.find(')') - 1), ',')) {
     std::erase_if(item, [](char c) { return c == ' ' || c == 'L'; });  // Python 2 wrote 3L

@@ -158,6 +158,7 @@ Chain MatchChain(const Graph& graph, int op, ImageOrder order, FunctionRef<bool(
 }
 
 Tensor FoldedFilter(const Chain& chain) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such chains are folded
   const ConstantConv& conv = chain.conv.value();
   if (std::ranges::count(chain.map.scale, 1) == chain.map.size()) return conv.filter;
   Tensor folded(DataType::kFloat, conv.filter.shape());
@@ -174,6 +175,7 @@ Tensor FoldedFilter(const Chain& chain) {
 }
 
 Tensor FoldedBias(const Chain& chain) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such chains are folded
   Tensor bias(DataType::kFloat, {chain.conv.value().filters});
   for (int64_t c = 0; c < bias.numel(); ++c)
     bias.mutable_data<float>()[c] = static_cast<float>(chain.map.Shift(c));

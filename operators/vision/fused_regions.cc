@@ -96,6 +96,7 @@ class RegionBuilder {
   }
 
   void AddLayer(int op) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): or it would not be in the region
     const auto [kind, type] = Classify(graph_, op, region_.order).value();
     Region::Layer layer = {kind, type, graph_.args(op)};
     const int inputs = kind == Kind::kConcat ? graph_.inputs(op).size() : 1;

@@ -31,11 +31,13 @@ void CpuConvolution::Plan(const Window& window, CPUContext&) {
 }
 
 void CpuConvolution::Run(const float* x, const float* filter, float* y, CPUContext&) const {
-  const int64_t packed = RoundUp(convolution_->packed_floats(), kAlignment);
-  WithChannelsLast(window_, x, y, packed + convolution_->scratch_floats(),
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Plan has made it
+  const OneDnnConvolution& convolution = *convolution_;
+  const int64_t packed = RoundUp(convolution.packed_floats(), kAlignment);
+  WithChannelsLast(window_, x, y, packed + convolution.scratch_floats(),
                    [&](const float* from, float* to, float* extra) {
-                     convolution_->Pack(filter, extra);
-                     convolution_->Run(from, extra, nullptr, to, extra + packed);
+                     convolution.Pack(filter, extra);
+                     convolution.Run(from, extra, nullptr, to, extra + packed);
                    });
 }
 

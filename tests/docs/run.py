@@ -1,8 +1,8 @@
 """Runs the commands of the README and the docs, and checks their code and their links.
 
 Each page's `sh` blocks run as one script, in an empty folder that sees the checkout's `examples`,
-`tools` and `bazel-bin`, with `doppio` on PATH. A block marked `sh no-ci` needs what CI lacks, and is
-passed over. A `cpp` or `python` block must be, word for word, in a file under `examples`, all of
+`tools` and `bazel-bin`, with `doppio` on PATH. A block marked `sh no-ci` needs what CI lacks, and
+is passed over. A `cpp` or `python` block must be, word for word, in a file under `examples`, all of
 which CI builds.
 """
 

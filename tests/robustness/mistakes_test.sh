@@ -46,7 +46,7 @@ refuses "batches/2.npz: net.txt: op 0 (Add)" "$doppio" "${net[@]}" --batches=bat
 long=$(printf 'é%.0s' {1..20000})
 echo "op { type: 'Relu' input: '$long' output: 'y' }" >long.txt
 refuses "éé ... éé" "$doppio" run long.txt
-{ fill x 1 && echo "op { type: 'Save' input: 'x' arg { name: 'db' s: '\\033[2J$long' } }"; } >save.txt
+{ fill x 1 && printf '%s\n' "op { type: 'Save' input: 'x' arg { name: 'db' s: '\\033[2J$long' } }"; } >save.txt
 refuses '\x1b[2J' "$doppio" run save.txt --output=x
 
 fill huge 1000000,1000000 >huge.txt

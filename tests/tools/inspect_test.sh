@@ -58,7 +58,7 @@ NET
 "$doppio" draw odd.pbtxt >odd.dot
 prints cuda:2 cat odd.dot
 prints ']; evil &#60;b&#62;' cat odd.dot
-! grep -qP '\x1b|[^\\]\\N|<b>\\' odd.dot || fail "a name is not plain text in: $(cat odd.dot)"
+! grep -qP '\x1b|[^\\]\\N|<b>\x5c' odd.dot || fail "a name is not plain text in: $(cat odd.dot)"
 for i in 1 2 3 4 5 6; do echo "op { type: 'Gather' input: ['t$i', 'i$i'] output: 'g$i' }"; done >tables.pbtxt
 echo "op { type: 'Sum' input: ['g1', 'g2', 'g3', 'g4', 'g5', 'g6'] output: 'y' }" >>tables.pbtxt
 prints '<b>Gather</b> &#215; 6' "$doppio" draw tables.pbtxt

@@ -78,6 +78,7 @@ class RandomNet {
     model_.lines.push_back(line + (last_ ? " order='NHWC'" : ""));
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it adds images, which may move this one
   void Convolve(Image x, int64_t filters) {
     const int64_t groups = filters == x.channels && Int(0, 1) ? filters : 1, pad = Int(0, 1);
     const bool transposed = Int(0, 4) == 0;
@@ -300,6 +301,7 @@ TEST(VisionRegions, BitsDependOnNeitherThreadsNorBatch) {
 TEST(VisionRegions, ServeManyCallersWithChangingShapes) {
   const Predictor shared = Block().Make({}), written = Block().Make({}, false);
   std::vector<std::jthread> callers;
+  callers.reserve(3);
   for (int caller = 0; caller < 3; ++caller) {
     callers.emplace_back([&, caller] {
       Random random(caller);

@@ -18,7 +18,8 @@ refuses "Conv" "$doppio" grad net.pbtxt --init_net=init.pbtxt --loss=y --output_
 
 # Only a net that needs the library loads it.
 LD_DEBUG=files "$doppio" run init.pbtxt >loaded.txt 2>&1
-grep -q libprotobuf loaded.txt && ! grep -q 'libdnnl\|libdoppio_vision' loaded.txt || fail "it was loaded"
+prints libprotobuf cat loaded.txt
+! grep -q 'libdnnl\|libdoppio_vision' loaded.txt || fail "it was loaded"
 
 # Caffe2's speed_benchmark, as people call it.
 prints "ImageRegion" "$doppio" bench --net net.pbtxt --init_net init.pbtxt --input data \
