@@ -25,7 +25,8 @@ std::vector<std::string> ControlGroups(const std::string& root, const std::strin
                                           std::getline(groups, path);) {
     if (!controllers.empty() && !std::ranges::contains(Split(controllers, ','), controller))
       continue;
-    std::string folder = Format("{}/sys/fs/cgroup/{}", root, controllers);
+    std::string folder = root + "/sys/fs/cgroup/";
+    folder += controllers;
     for (const std::string& step : Split(path, '/')) folders.push_back(folder += step + "/");
   }
   return folders;

@@ -45,7 +45,6 @@ def failure_of(script: str) -> list[str]:
         bazel.parent.mkdir()
         bazel.write_text('#!/bin/sh\ncd "$CHECKOUT" && exec tools/bazel "$@"\n')
         bazel.chmod(0o755)
-        bazel.with_name("mpirun").symlink_to(ROOT / "tools/mpirun")
         path = f"{ROOT}/bazel-bin/tools:{os.environ['PATH']}"
         done = subprocess.run(
             ["bash", "-euxo", "pipefail", "-c", script],

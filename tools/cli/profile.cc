@@ -28,7 +28,7 @@ void Profile::Print() const {
   fmt::print("\n{:>10} {:>6} {:>7} {:>8}  {:<8}{}\n", "mean ms", "share", "GB/s", "GFLOP/s",
              "device", "operator");
   for (const OperatorProfile& op : totals_) {
-    const bool is_fused = op.label.find("(" + op.type) == op.label.npos;
+    const bool is_fused = !op.label.contains("(" + op.type);
     fmt::print("{:>10.4f} {:>5.1f}% {:>7.1f} {:>8}  {:<8}{}\n", 1e3 * op.seconds / runs_,
                100 * op.seconds / seconds, op.bytes / op.seconds / 1e9,
                op.flops > 0 ? Format("{:.1f}", op.flops / op.seconds / 1e9) : "",
