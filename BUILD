@@ -22,7 +22,7 @@ package_archive(
     name = "dist",
     out = "doppio.tar.gz",
     files = {
-        "//docs:pages": "share/doc/doppio",
+        "//docs:pages": "share/doppio/docs",
         "//examples": "share/doppio/examples",
         "//examples/embed:sources": "share/doppio/examples",
         "//examples/plugin:sources": "share/doppio/examples",

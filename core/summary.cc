@@ -56,8 +56,9 @@ class Probe {
     std::vector<ShapeContext::Output> shapes(op_.output_size());
     node_.InferOutputs(given, shapes);
     std::vector<BlobFacts> outputs(shapes.size());
+    const bool is_loose = !HasWeights() && std::ranges::any_of(inputs, &BlobFacts::is_loose);
     for (size_t i = 0; i < shapes.size(); ++i) {
-      if (!shapes[i].sized_by_run) outputs[i] = {shapes[i].type, {}, assumed};
+      if (!shapes[i].sized_by_run) outputs[i] = {shapes[i].type, {}, assumed, is_loose};
     }
     return outputs;
   }
@@ -242,8 +243,11 @@ class Summarizer {
       }
     }
     if (!found) return;
-    for (const int i : unknown)
+    for (size_t u = 0; u < unknown.size(); ++u) {
+      const int i = unknown[u];
+      inputs[i].is_loose = candidates[u].size() > 1 && !probe.HasWeights();
       summary_.before[def.input(i)] = summary_.after[def.input(i)] = inputs[i];
+    }
     summary_.ops[index].inputs = std::move(inputs);
   }
 
@@ -253,9 +257,10 @@ class Summarizer {
       op.outputs = probe.Infer(op.inputs);
     } catch (const Error& error) {
       const bool assumed = std::ranges::any_of(op.inputs, &BlobFacts::assumed);
-      return Report(index,
-                    Format("{}{}", error.what(), assumed ? " (with the assumed inputs)" : ""),
-                    !assumed || probe.HasWeights());
+      return Report(
+          index, Format("{}{}", error.what(), assumed ? " (with the assumed inputs)" : ""),
+          !assumed ||
+              (probe.HasWeights() && std::ranges::none_of(op.inputs, &BlobFacts::is_loose)));
     }
     if (op.outputs.empty()) return;
     probe.FollowValues(op.inputs, op.outputs);

@@ -20,6 +20,8 @@ struct BlobFacts {
   Tensor values = {};
   // Whether the type rests on a guess about an input.
   bool assumed = false;
+  // Whether no weight has confirmed that guess yet, so that even its width may be wrong.
+  bool is_loose = false;
 };
 using Facts = std::map<std::string, BlobFacts>;
 

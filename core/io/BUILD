@@ -11,6 +11,8 @@ doppio_library(
         "@conda//:json",
         "@conda//:zip",
     ],
+    # Under ASan, Abseil's maps would otherwise have another layout than in the prebuilt protobuf.
+    local_defines = ["NDEBUG_SANITIZER"],
     deps = [
         "//core:tensor",
         "//proto",

@@ -28,11 +28,11 @@ prints 0.923 bare embed/serve "${movies[@]}"
 prints $'w = 2.00\nb = 1.00' bare embed/train
 prints '-0.5  0.75' bare "$root/bin/doppio" run "$examples/plugin/softsign.pbtxt" --plugin=plugin/libsoftsign.so
 
-mv "$root" doppio # a shell would split pkg-config's paths at the space
-read -ra flags < <(bare PKG_CONFIG_PATH="$work/doppio/lib/pkgconfig" pkg-config --cflags --libs doppio)
-bare g++ doppio/share/doppio/examples/embed/serve.cc "${flags[@]}" -o serve
-prints 0.923 bare ./serve doppio/share/doppio/examples/movies{,_init}.pbtxt
+bare PKG_CONFIG_PATH="$root/lib/pkgconfig" pkg-config --cflags --libs doppio |
+  bare xargs g++ "$examples/embed/serve.cc" -o serve
+prints 0.923 bare ./serve "${movies[@]}"
 
+mv "$root" doppio
 size=$(stat -c %s doppio/lib/libdoppio.so)
 loaded=$(ldd doppio/lib/libdoppio.so | awk -v here="$work" 'index($3, here) == 1 {print $3}' | xargs cat | wc -c)
 echo "libdoppio.so has $size bytes, and loads $loaded more from the package"

@@ -61,3 +61,27 @@ refuses "not a size" "$doppio" run two.txt --max_memory=lots
 echo old >kept.npz
 refuses "cannot write to the folder" "$doppio" "${net[@]}" --output_file=kept.npz --output_folder=net.txt/out
 [[ $(<kept.npz) == old ]] || fail "a failed run has replaced its output"
+
+# The cause is named, and not an input that NumPy happened to make float64.
+{ fill table 9,4 && fill w 5,6 && fill b 5; } >layers_init.txt
+"$doppio" convert layers_init.txt layers.npz
+echo "op { type: 'SparseLengthsSum' input: ['table', 'ids', 'counts'] output: 'pooled' }
+  op { type: 'Concat' input: ['pooled', 'dense'] output: 'joined' }
+  op { type: 'FC' input: ['joined', 'w', 'b'] output: 'y' }" >layers.txt
+layers=(layers.txt --weights=layers.npz)
+inputs=("--input=ids,counts,dense" "--input_type=int64;int32;double")
+for command in run check; do
+  refuses 'needs [N, 7]' "$doppio" $command "${layers[@]}" "${inputs[@]}" "--input_dims=0;1;1,3"
+done
+prints 'No problems' "$doppio" check "${layers[@]}"
+prints 'no file gives "ids" and 2 more' "$doppio" check layers.txt --input_file=layers.npz
+
+# Nothing that is given is lost.
+cp layers.npz before.npz
+refuses 'will not be overwritten' "$doppio" run "${layers[@]}" --output=b --output_file=./layers.npz
+cmp layers.npz before.npz
+refuses 'given twice' "$doppio" run "${layers[@]}" --output=b --output=w
+refuses 'should not end in .npz' "$doppio" run layers_init.txt --checkpoint=state.npz
+mkdir two && cp layers.npz two/1.npz && cp layers.npz two/2.npz
+echo "op { type: 'Relu' input: 'b' output: 'y' }" >relu_b.txt
+prints 'only the first of the 2 batches' "$doppio" run relu_b.txt --batches=two

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "doppio/utils/error.h"
 #include "doppio/utils/text.h"
@@ -90,6 +91,10 @@ void RefuseUnknownFlags(std::span<char* const> words) {
     names.push_back("--" + flag.name);
     if (flag.type == "bool") names.push_back("--no" + flag.name);
   }
+  // gflags would keep only the last.
+  constexpr std::string_view kLists[] = {"weights", "input_file", "input",
+                                         "output",  "wrt",        "plugin"};
+  std::set<std::string> lists_given;
   for (size_t i = 0; i < words.size() && words[i] != std::string_view("--"); ++i) {
     const std::string_view word = words[i];
     if (word.size() < 2 || word[0] != '-') continue;
@@ -98,6 +103,8 @@ void RefuseUnknownFlags(std::span<char* const> words) {
     std::ranges::replace(name, '-', '_');
     DOPPIO_ENFORCE(std::ranges::contains(names, "--" + name), "unknown command line flag {}{}",
                    Quote(given), Suggestion("--" + name, names));
+    DOPPIO_ENFORCE(lists_given.insert(name).second || !std::ranges::contains(kLists, name),
+                   "--{0} is given twice; write one list, as in --{0}=a,b", name);
     // Its value may be the next word.
     gflags::CommandLineFlagInfo flag;
     i +=

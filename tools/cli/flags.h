@@ -51,7 +51,8 @@ namespace doppio::cli {
 // Whether the command line set the flag.
 bool IsGiven(const char* flag);
 
-// Before gflags parses the words, since it would not suggest the near name.
+// Before gflags parses the words, since it would not suggest the near name, or refuse a second
+// list.
 void RefuseUnknownFlags(std::span<char* const> words);
 
 // --max_memory, in bytes.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <limits>
 #include <random>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "doppio/utils/file.h"
@@ -13,12 +15,6 @@
 
 namespace doppio::cli {
 namespace {
-
-// A path may have a comma of its own.
-std::vector<std::string> Paths(const std::string& list) {
-  std::error_code ignored;
-  return std::filesystem::exists(list, ignored) ? std::vector{list} : Split(list, ',');
-}
 
 NamedTensors ReadAll(const std::string& paths) {
   NamedTensors tensors;
@@ -53,6 +49,11 @@ DataType ParseType(const std::string& name) {
 }
 
 }  // namespace
+
+std::vector<std::string> Paths(const std::string& list) {
+  std::error_code ignored;
+  return std::filesystem::exists(list, ignored) ? std::vector{list} : Split(list, ',');
+}
 
 Tensor Generate(DataType dtype, const Dims& shape, std::mt19937& engine) {
   Tensor tensor(DataType::kFloat, shape);
@@ -126,6 +127,29 @@ Tensor Narrowed(const Tensor& tensor) {
   const Tensor on_host = tensor.To(Device::Cpu());
   const bool fits = std::ranges::all_of(on_host.values<int64_t>(), std::in_range<int32_t, int64_t>);
   return fits ? tensor.To(DataType::kInt32) : tensor;
+}
+
+TypeSet BestNarrowing(const NetDef& def, Facts known, const std::map<std::string, Tensor>& fed,
+                      const SummaryOptions& options) {
+  constexpr int kPasses = std::numeric_limits<int>::max();
+  const auto first_problem = [&](TypeSet types) {
+    for (const auto& [name, tensor] : fed)
+      known[name] = BlobFacts::Of(types.contains(tensor.dtype()) ? Narrowed(tensor) : tensor);
+    for (const NetSummary::Finding& finding : Summarize(def, known, options).findings) {
+      if (finding.is_problem && finding.op >= 0) return finding.op;
+    }
+    return kPasses;
+  };
+  TypeSet best = DataType::kDouble;
+  int furthest = first_problem(best);
+  constexpr TypeSet kAsGiven = DataType::kFloat;  // which is narrow already
+  for (const TypeSet types :
+       {kAsGiven, TypeSet(DataType::kInt64), TypeSet(TypeList<double, int64_t>{})}) {
+    if (furthest == kPasses) break;
+    const int reached = first_problem(types);
+    if (reached > furthest) std::tie(best, furthest) = std::pair(types, reached);
+  }
+  return best;
 }
 
 }  // namespace doppio::cli

@@ -5,9 +5,13 @@
 #include <vector>
 
 #include "doppio/core/io/tensor_file.h"
+#include "doppio/core/summary.h"
 
 // What the flags say to feed.
 namespace doppio::cli {
+
+// The files of a flag. A path may have a comma of its own.
+std::vector<std::string> Paths(const std::string& list);
 
 // --weights
 NamedTensors ReadWeights();
@@ -28,8 +32,9 @@ std::vector<std::string> BatchFiles();
 // value fits. Any other is returned as it is.
 Tensor Narrowed(const Tensor& tensor);
 
-// The types to narrow, in the order that they are tried when a net fails its type check.
-inline constexpr TypeSet kNarrowings[] = {DataType::kDouble, DataType::kInt64,
-                                          TypeList<double, int64_t>{}};
+// For a net that fails its type check, the types of inputs to narrow: those with which it gets
+// furthest, so that its error is not blamed on NumPy's defaults. `known` has the weights.
+TypeSet BestNarrowing(const NetDef& def, Facts known, const std::map<std::string, Tensor>& fed,
+                      const SummaryOptions& options);
 
 }  // namespace doppio::cli

@@ -37,6 +37,18 @@ bool ForgetPlaceholders(const NetDef& def, const NetSummary& summary, Facts& kno
   return any;
 }
 
+// With inputs in files, one that is still missing may be a misspelt blob.
+std::string WhatFilesLack(const NetSummary& summary) {
+  const std::vector<std::string>& missing = summary.missing;
+  std::vector<std::string> others;
+  for (const auto& [name, facts] : summary.after) {
+    if (name != missing[0]) others.push_back(name);
+  }
+  return Format("no file gives {}{}, which the net reads{}", Quote(missing[0]),
+                missing.size() > 1 ? Format(" and {} more", missing.size() - 1) : "",
+                Suggestion(missing[0], others));
+}
+
 }  // namespace
 
 std::string ToString(const BlobFacts& blob) { return blob.type ? ToString(*blob.type) : "?"; }
@@ -89,16 +101,16 @@ Inspection::Inspection(const std::string& file) {
 
   summary = Summarize(def, known, options);
   if (ForgetPlaceholders(def, summary, known, fed)) summary = Summarize(def, known, options);
-  for (const TypeSet types : kNarrowings) {
-    if (!HasProblem(summary) || given.empty()) break;
-    Facts narrowed = known;
+  if (HasProblem(summary) && !given.empty()) {
+    const TypeSet types = BestNarrowing(def, known, {given.begin(), given.end()}, options);
     for (const auto& [name, tensor] : given) {
-      if (types.contains(tensor.dtype())) narrowed[name] = BlobFacts::Of(Narrowed(tensor));
+      if (types.contains(tensor.dtype())) known[name] = BlobFacts::Of(Narrowed(tensor));
     }
-    NetSummary other = Summarize(def, narrowed, options);
-    if (!HasProblem(other)) summary = std::move(other);
+    summary = Summarize(def, known, options);
   }
   AddFindings(file, summary, lines);
+  if (!summary.missing.empty() && !(FLAGS_input_file.empty() && FLAGS_batches.empty()))
+    findings.push_back({Format("{}: {}", Escape(file), WhatFilesLack(summary)), false});
 
   inputs = summary.missing;
   for (const std::string& name : summary.given) {

@@ -12,7 +12,11 @@ namespace doppio::cli {
 
 Model::Model(const std::string& file, bool generate_inputs)
     : file_(file), batch_files_(BatchFiles()) {
-  RequireDestinations({FLAGS_output_file, FLAGS_trace, FLAGS_checkpoint}, {file, FLAGS_init_net});
+  std::vector<std::string> sources = batch_files_;
+  sources.insert(sources.end(), {file, FLAGS_init_net, FLAGS_input_file});
+  // A run may take its first weights from the checkpoint that it resumes.
+  if (FLAGS_weights != FLAGS_checkpoint) sources.push_back(FLAGS_weights);
+  RequireDestinations({FLAGS_output_file, FLAGS_trace, FLAGS_checkpoint}, sources);
   Setup setup(file, generate_inputs);
   narrowed_ = setup.narrowed;
   AboutFile(file, [&] { FindLoss(setup); });
@@ -110,8 +114,9 @@ void Model::RequireInputs(const Setup& setup, const std::vector<std::string>& gi
     std::ranges::copy_if(setup.written, std::back_inserter(near),
                          [&](const std::string& name) { return name != input.name; });
     const std::string hint = Suggestion(input.name, near);
-    Fail("{}: {} has no value{}", setup.read.at(input.name), Quote(input.name),
-         hint.empty() ? "; give it with --input_file, --weights or --init_net" : hint);
+    Fail(
+        "{}: {} has no value{}", setup.read.at(input.name), Quote(input.name),
+        hint.empty() ? "; give it with --input_file, --input_dims, --weights or --init_net" : hint);
   }
 }
 

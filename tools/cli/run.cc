@@ -46,6 +46,11 @@ void Run(const std::string& net) {
   std::optional<Trainer> trainer(std::in_place, model, ranks);
   const int64_t done = model.predictor().iteration();
 
+  if (!IsGiven("iter") && model.num_batches() > 1 && ranks.is_first()) {
+    OptionsFromFlags().warn(
+        Format("without --iter, only the first of the {} batches is run", model.num_batches()));
+  }
+
   Profile profile;
   NamedTensors batch;
   std::vector<Tensor> results;

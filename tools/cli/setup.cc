@@ -17,21 +17,21 @@
 namespace doppio::cli {
 namespace {
 
-// Tries the float64 inputs, then the int64 ones, then both, and returns those that it narrowed. If
-// none passes, the error is that of the inputs as given.
-std::set<std::string> NarrowInputs(const Net& net, Workspace& workspace,
+// Feeds the inputs that are best narrowed again, and returns them. Fails if that is not enough.
+std::set<std::string> NarrowInputs(const NetDef& def, const Net& net, Workspace& workspace,
+                                   const std::map<std::string, Tensor>& weights,
                                    const std::map<std::string, Tensor>& fed) {
-  for (const TypeSet types : kNarrowings) {
-    std::set<std::string> narrowed;
-    for (const auto& [name, tensor] : fed) {
-      if (types.contains(tensor.dtype())) narrowed.insert(name);
-      workspace.Feed(name, narrowed.contains(name) ? Narrowed(tensor) : tensor);
-    }
-    if (PassesTypeCheck(net)) return narrowed;
+  Facts known;
+  for (const auto& [name, tensor] : weights) known[name] = BlobFacts::Of(tensor);
+  const TypeSet types = BestNarrowing(def, std::move(known), fed, {.counts_flops = false});
+  std::set<std::string> narrowed;
+  for (const auto& [name, tensor] : fed) {
+    if (!types.contains(tensor.dtype())) continue;
+    narrowed.insert(name);
+    workspace.Feed(name, Narrowed(tensor));
   }
-  for (const auto& [name, tensor] : fed) workspace.Feed(name, tensor);
   net.CheckTypes();
-  return {};
+  return narrowed;
 }
 
 // Where the init net has a placeholder, a misnamed tensor would go unnoticed. `open` has the blobs
@@ -90,7 +90,7 @@ void RequireDestinations(const std::vector<std::string>& files,
                          const std::vector<std::string>& sources) {
   std::set<std::filesystem::path> taken;
   for (const std::string& list : sources) {
-    for (const std::string& source : Split(list, ','))
+    for (const std::string& source : Paths(list))
       taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(source)));
   }
   for (const std::string& file : files) {
@@ -144,7 +144,7 @@ Setup::Setup(const std::string& file, bool generate) : def(ReadNet(file)) {
                   [&](const auto& name) { return fed.contains(name) || in_files.contains(name); });
     WarnOfMisnamed("input", NamesOf(fed), read, open, options);
     WarnOfMisnamed("weight", weight_names, read, open, options);
-    if (!PassesTypeCheck(net)) narrowed = NarrowInputs(net, workspace, fed);
+    if (!PassesTypeCheck(net)) narrowed = NarrowInputs(def, net, workspace, weights, fed);
     if (generate) lay_over(inputs, GenerateInputs(def, net, workspace));
   });
   for (const auto& [name, tensor] : first_batch) {

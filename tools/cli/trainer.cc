@@ -57,9 +57,15 @@ Trainer::Trainer(const Model& model, Ranks& ranks)
                    "{} exists; add --resume to continue from it, or remove it to start over",
                    Escape(FLAGS_checkpoint));
     Resume();
-  } else if (FLAGS_resume) {
-    Tell(Format("doppio: there is no {} yet, so this run starts from the beginning",
-                Escape(FLAGS_checkpoint)));
+  } else {
+    const std::string extension = std::filesystem::path(FLAGS_checkpoint).extension();
+    DOPPIO_ENFORCE(extension != ".npz" && extension != ".npy" && extension != ".minidb",
+                   "a checkpoint is a safetensors file, so {} should not end in {}",
+                   Escape(FLAGS_checkpoint), extension);
+    if (FLAGS_resume) {
+      Tell(Format("doppio: there is no {} yet, so this run starts from the beginning",
+                  Escape(FLAGS_checkpoint)));
+    }
   }
   ranks.PrepareCheckpoint();
   ranks.Max(Format("starting after iteration {}", model.predictor().iteration()));
@@ -89,7 +95,8 @@ void Trainer::Resume() {
   checkpoint.state.resize(written);
   model_.predictor().Restore(std::move(checkpoint.state), checkpoint.iteration);
   saved_iteration_ = checkpoint.iteration;
-  Tell(Format("resuming after iteration {} of {}", checkpoint.iteration, FLAGS_iter));
+  Tell(Format("resuming after iteration {} of {}{}", checkpoint.iteration, FLAGS_iter,
+              checkpoint.iteration >= FLAGS_iter ? "; --iter is the total, so none is left" : ""));
 }
 
 void Trainer::AfterIteration(int64_t iteration, const std::vector<Tensor>& results) {

@@ -23,6 +23,6 @@ for library in "$root"/lib/*.so*; do
   grep -lF "\"lib/${library##*/}\"" "$env"/conda-meta/*.json || true
 done | sort -u | while read -r record; do
   echo "$(basename "$record" .json): $(sed -n 's/^ *"license": "\(.*\)",$/\1/p' "$record")"
-done >"$root/share/doc/doppio/bundled-libraries.txt"
+done >"$root/share/doppio/docs/bundled-libraries.txt"
 
 tar -C "$stage" --sort=name --mtime=2027-01-01 --owner=0 --group=0 -cf - doppio | gzip -n -3 >"$archive"
