@@ -32,3 +32,12 @@ doppio_test(
     cuda_deps = ["//operators"],
     deps = ["//operators"],
 )
+
+doppio_test(
+    name = "sparse_training_test",
+    srcs = ["sparse_training_test.cc"],
+    deps = [
+        "//operators",
+        "//operators/autograd",
+    ],
+)
