@@ -174,26 +174,45 @@ template <class V>
 HWY_INLINE V Log(V x) {
   using namespace math_internal;
   const V one = Like(x, 1);
-  const auto subnormal = x < Like(x, std::numeric_limits<hn::TFromV<V>>::min());
-  const V normal = hn::IfThenElse(subnormal, x * Like(x, 0x1p64), x);
+  const V least = Like(x, std::numeric_limits<hn::TFromV<V>>::min());
+  const bool is_plain = hn::AllTrue(hn::DFromV<V>(), hn::And(x >= least, x < Like(x, kInfinity)));
+  V normal = x, offset = Like(x, kRounder<V> + kExponentBias<V>);
+  if (HWY_UNLIKELY(!is_plain)) {
+    normal = hn::IfThenElse(x < least, x * Like(x, 0x1p64), x);
+    offset += hn::IfThenElseZero(x < least, Like(x, 64));
+  }
 
   // normal = 2^k (1 + f), with 1 + f between the square roots of 1/2 and 2.
   const auto exponent =
       hn::ShiftRight<kFractionBits<V>>(Bits(normal) + (Bits(one) - Bits(Like(x, M_SQRT1_2))));
   const V f =
       FromBits<V>(Bits(normal) + Bits(one) - hn::ShiftLeft<kFractionBits<V>>(exponent)) - one;
-  const V k = FromBits<V>(exponent + Bits(Like(x, kRounder<V>))) -
-              Like(x, kRounder<V> + kExponentBias<V>) - hn::IfThenElseZero(subnormal, Like(x, 64));
+  const V k = FromBits<V>(exponent + Bits(Like(x, kRounder<V>))) - offset;
 
   // log(1 + f) = 2 atanh(s), and 2 s = f - s f.
   const V s = f / (f + Like(x, 2));
   const V z = s * s;
   const V small = hn::MulAdd(s, hn::MulSub(z, AtanhSeries(z), f), k * Like(x, kLn2Low));
   const V finite = hn::MulAdd(k, Like(x, kLn2High), small + f);
+  if (HWY_LIKELY(is_plain)) return finite;
 
   const V not_positive = hn::IfThenElse(x == Like(x, 0), Like(x, -kInfinity), Like(x, NAN));
   return hn::IfThenElse(x > Like(x, 0), hn::IfThenElse(x == Like(x, kInfinity), x, finite),
                         not_positive);
+}
+
+// 1 / Sqrt(x). A division would wait for the unit that takes the root, so an estimate is refined.
+template <class V>
+HWY_INLINE V Rsqrt(V x) {
+  const V root = hn::Sqrt(x);
+  if constexpr (math_internal::kSingle<V>) {
+    const V estimate = hn::ApproximateReciprocal(root);
+    const V error = hn::NegMulAdd(root, estimate, Like(x, 1));
+    const V refined = hn::MulAdd(estimate, hn::MulAdd(error, error, error), estimate);
+    return hn::IfThenElse(hn::IsNaN(error), estimate, refined);  // exact for 0 and infinity
+  } else {
+    return Like(x, 1) / root;
+  }
 }
 
 // log(1 + x).

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -18,6 +19,7 @@ namespace doppio {
 namespace {
 
 using Body = FunctionRef<void(int64_t, int64_t)>;
+using Clock = std::chrono::steady_clock;
 
 // Waking a sleeping thread takes longer than many operators do, so a worker that has finished a
 // loop watches for the next one this long before it goes back to sleep in Eigen's pool.
@@ -28,6 +30,31 @@ void Pause() {
   __builtin_ia32_pause();
 #endif
 }
+
+// Tells whether a thread that never sleeps has to share its CPU.
+class CpuShare {
+ public:
+  bool IsContended(Clock::time_point now) {
+    constexpr std::chrono::milliseconds kWindow{20};
+    if (now - since_ < kWindow) return false;
+    const auto used = Used();
+    return 5 * (used - std::exchange(used_, used)) < 4 * (now - std::exchange(since_, now));
+  }
+
+ private:
+  static std::chrono::nanoseconds Used() {
+    timespec time = {};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  Clock::time_point since_ = Clock::now();
+  std::chrono::nanoseconds used_ = Used();
+};
+
+// A worker that shares its CPU holds up the loop whenever it is put aside, or takes the caller's
+// time. So it sits out this long.
+constexpr std::chrono::milliseconds kRestTime{100};
 
 int DefaultThreads() { return std::min<int64_t>(UsableCpus(), kMaxThreads); }
 
@@ -54,7 +81,9 @@ class Team {
     gate_.store((gate_.load(std::memory_order_relaxed) + kEpoch) | kOpen,
                 std::memory_order_release);
     for (int i = 1; i < count; ++i) {
-      if (!members_[i].awake.load(std::memory_order_relaxed) && !members_[i].awake.exchange(true)) {
+      Member& member = members_[i];
+      if (!member.awake.load(std::memory_order_acquire) && Clock::now() >= member.rests_until) {
+        member.awake.store(true, std::memory_order_relaxed);
         threads_.Schedule([this, i] { Watch(i); });
       }
     }
@@ -74,11 +103,12 @@ class Team {
     alignas(64) std::atomic<int64_t> next;
     int64_t end = 0;
     alignas(64) std::atomic<bool> awake;
+    Clock::time_point rests_until;  // set only while it is awake
   };
 
   void Watch(int member) {
-    using Clock = std::chrono::steady_clock;
     uint64_t done = 0;
+    CpuShare share;
     auto deadline = Clock::now() + kWatchTime;
     for (unsigned spins = 1; spins % 64 != 0 || Clock::now() < deadline; ++spins) {
       uint64_t gate = gate_.load(std::memory_order_relaxed);
@@ -89,7 +119,13 @@ class Team {
         if (needed) Work(member);
         gate_.fetch_sub(1, std::memory_order_release);
         done = gate / kEpoch;
-        if (needed) deadline = Clock::now() + kWatchTime;
+        if (!needed) continue;
+        const Clock::time_point now = Clock::now();
+        deadline = now + kWatchTime;
+        if (share.IsContended(now)) {
+          members_[member].rests_until = now + kRestTime;
+          break;
+        }
       }
     }
     members_[member].awake.store(false);

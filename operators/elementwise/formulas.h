@@ -55,6 +55,7 @@ DOPPIO_HD T Neg(T x) {
 // clang-format off
 template <class T> DOPPIO_HD T DivideWhole(T a, T b) { return a / b; }
 template <class T> DOPPIO_HD bool IsNaN(T x) { return std::isnan(x); }
+template <class T> DOPPIO_HD T Rsqrt(T x) { return 1 / Sqrt(x); }
 template <class T> DOPPIO_HD T Expm1(T x) { return std::expm1(x); }
 template <class T> DOPPIO_HD T Sigmoid(T x) { return 1 / (1 + std::exp(-x)); }
 template <class T> DOPPIO_HD T Tanh(T x) { return std::tanh(x); }

@@ -128,7 +128,7 @@ struct SqrtFn : Takes<1, FloatTypes> {
 struct RsqrtFn : Takes<1, FloatTypes> {
   template <class V>
   DOPPIO_HD V operator()(V x) const {
-    return Like(x, 1) / Sqrt(x);
+    return Rsqrt(x);
   }
 };
 
