@@ -139,10 +139,12 @@ const std::vector<FuzzTarget>& FuzzTargets() {
 
 FuzzOutcome RunFuzzTarget(const FuzzTarget& target, std::string_view bytes) {
   const ScopedMemoryLimit limit(2 << 20);
+  // For a string that claims to be long, protobuf reserves up to 50 MB and touches none of it.
+  FreshMemory::largest = 64 << 20;
   try {
     return {false, target.run(bytes)};
   } catch (const Error& error) {
-    const std::string fault = FaultOfMessage(error.what());
+    const std::string fault = FaultOfMessage(error.what(), bytes);
     if (!fault.empty()) throw std::logic_error(Format("{}: {}", fault, error.what()));
     return {true, error.what()};
   }

@@ -277,11 +277,11 @@ void Mutate(Trial& trial, Random& random) {
   MutateValues(trial, random);
 }
 
-std::string FaultOfMessage(const std::string& message) {
+std::string FaultOfMessage(const std::string& message, std::string_view file) {
   // From the standard library, or from a check that the shape function should have made first.
   for (const char* words : {"std::", "vector::", "basic_string", "_M_", "map::", "filesystem error",
                             "no kernel for", "was read as", "the schema ", "leaves its "}) {
-    if (message.contains(words)) return Format("it says \"{}\"", words);
+    if (message.contains(words) && !file.contains(words)) return Format("it says \"{}\"", words);
   }
   if (std::ranges::any_of(message, [](unsigned char c) { return c < ' ' || c == 127; }))
     return "it has a control character";

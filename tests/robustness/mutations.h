@@ -42,7 +42,8 @@ std::vector<Trial> FirstTrials(const Schema& schema, int64_t size = 1024);
 // so that the operator accepts them and its kernel meets the odd size or type.
 void Mutate(Trial& trial, Random& random);
 
-// Empty if that is a message of ours: one short line about the user's mistake.
-std::string FaultOfMessage(const std::string& message);
+// Empty if that is a message of ours: one short line about the user's mistake. It may quote
+// the user's `file`.
+std::string FaultOfMessage(const std::string& message, std::string_view file = {});
 
 }  // namespace doppio::test
