@@ -104,7 +104,9 @@ const OperatorEntry& FindOperator(std::string_view name) {
     if (other.defined && !other.schema.is_internal()) names.push_back(known);
   }
   for (const auto& [known, library] : state.deferred) names.push_back(known);
-  Fail("there is no operator {}{}", Quote(name), Suggestion(name, names));
+  const std::string hint = Suggestion(name, names);
+  Fail("there is no operator {}{}", Quote(name),
+       hint.empty() ? "; `doppio ops` lists them, and a plugin can add more" : hint);
 }
 
 std::vector<const OperatorEntry*> AllOperators() {

@@ -19,13 +19,25 @@ namespace {
 
 constexpr int kMaxOperators = 1'000'000;
 
+// The near name, if protobuf's message is about a field that does not exist.
+std::string FieldSuggestion(std::string_view message) {
+  const std::vector<std::string> parts = Split(message, '"');
+  if (parts.size() < 4 || parts[2] != " has no field named ") return "";
+  const auto* type = NetDef::descriptor()->file()->pool()->FindMessageTypeByName(parts[1]);
+  std::vector<std::string> fields(type ? type->field_count() : 0);
+  for (size_t i = 0; i < fields.size(); ++i) fields[i] = type->field(i)->name();
+  return Suggestion(parts[3], fields);
+}
+
 class FirstError final : public google::protobuf::io::ErrorCollector {
  public:
   void RecordError(int line, int column, absl::string_view message) override {
     if (!text.empty()) return;
     std::string shown(message.substr(0, 200));
     std::ranges::replace(shown, '"', '\'');
-    text = Format("line {}, column {}: {}", line + 1, column + 1, Escape(shown));
+    const std::string hint = FieldSuggestion(message);
+    if (!hint.empty() && shown.ends_with('.')) shown.pop_back();
+    text = Format("line {}, column {}: {}{}", line + 1, column + 1, Escape(shown), hint);
   }
 
   std::string text;

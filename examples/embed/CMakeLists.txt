@@ -7,3 +7,5 @@ target_link_libraries(serve Doppio::doppio)
 
 add_executable(train train.cc)
 target_link_libraries(train Doppio::doppio)
+
+# tour.cc also needs Eigen, which is not in the package: link it to Eigen3::Eigen as well.

@@ -85,3 +85,11 @@ refuses 'should not end in .npz' "$doppio" run layers_init.txt --checkpoint=stat
 mkdir two && cp layers.npz two/1.npz && cp layers.npz two/2.npz
 echo "op { type: 'Relu' input: 'b' output: 'y' }" >relu_b.txt
 prints 'only the first of the 2 batches' "$doppio" run relu_b.txt --batches=two
+
+# Where to look next.
+echo "op { type: 'Relu' input: 'x' outptu: 'y' }" >field.txt
+refuses 'did you mean "output"' "$doppio" run field.txt
+refuses 'lists them' "$doppio" ops EmbeddingBag
+"$doppio" grad --help >help
+prints --wrt cat help
+! grep -q -e --warmup help || fail "grad's help has a flag of bench"

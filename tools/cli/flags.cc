@@ -60,6 +60,10 @@ namespace {
 struct FlagGroup {
   const char* commands;  // empty for all
   const char* flags;
+
+  bool Serves(const std::string& command) const {
+    return !*commands || std::ranges::contains(Split(commands, ' '), command);
+  }
 };
 
 // In the order of the help.
@@ -129,18 +133,17 @@ int64_t MaxMemory() {
 
 void RefuseOtherCommandsFlags(const std::string& command) {
   for (const FlagGroup& group : kGroups) {
-    const std::vector<std::string> commands = Split(group.commands, ' ');
-    if (commands.empty() || std::ranges::contains(commands, command)) continue;
+    if (group.Serves(command)) continue;
     for (const std::string& flag : Split(group.flags, ' ')) {
       DOPPIO_ENFORCE(!IsGiven(flag.c_str()), "--{} is a flag of {}, not of {}", flag,
-                     Join(commands, " and "), command);
+                     Join(Split(group.commands, ' '), " and "), command);
     }
   }
 }
 
 bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
-std::string HelpText() {
+std::string HelpText(const std::string& command) {
   std::string text = R"(Doppio runs Caffe2 nets.
 
 Usage:
@@ -163,6 +166,7 @@ Examples:
   doppio run train.pb --init_net=train_init.pb --batches=data --iter=1000 --checkpoint=c.safetensors
 )";
   for (const FlagGroup& group : kGroups) {
+    if (!command.empty() && !group.Serves(command)) continue;
     text += Format("\nFlags of {}:\n",
                    *group.commands ? Join(Split(group.commands, ' '), ", ") : "every command");
     for (const std::string& name : Split(group.flags, ' ')) {

@@ -61,6 +61,7 @@ int64_t MaxMemory();
 // They would otherwise be silently ignored.
 void RefuseOtherCommandsFlags(const std::string& command);
 
-std::string HelpText();
+// With the flags of that command, or all if it is none.
+std::string HelpText(const std::string& command);
 
 }  // namespace doppio::cli

@@ -44,8 +44,9 @@ void WriteTrainingNets(const std::string& file, const NetDef& forward) {
   AboutFile(file, [&] { net = MakeTrainingNet(forward, request, init); });
   WriteNet(InitNetPath(), init);
   WriteNet(FLAGS_output_net, net);
-  fmt::print("Wrote {}, and {} to be its --init_net.\n", Escape(FLAGS_output_net),
-             Escape(InitNetPath()));
+  fmt::print("Wrote {}, and {} to be its --init_net.{}\n", Escape(FLAGS_output_net),
+             Escape(InitNetPath()),
+             FLAGS_weights.empty() ? "" : " Each run needs --weights too, also to resume.");
 }
 
 void CompareGradients(const std::string& file, const NetDef& forward,

@@ -33,9 +33,9 @@ void ReturnToUsersFolder() {
 
 void Main(const std::vector<std::string>& words) {
   if (IsGiven("version")) return fmt::print("doppio {}\n", kVersion);
-  if (IsGiven("help") || (!words.empty() && words[0] == "help"))
-    return fmt::print("{}", HelpText());
   const auto word = [&](size_t i) { return i < words.size() ? words[i] : ""; };
+  if (IsGiven("help") || word(0) == "help")
+    return fmt::print("{}", HelpText(word(word(0) == "help" ? 1 : 0)));
   const std::map<std::string, std::function<void(const std::string&)>> commands = {
       {"run", Run},     {"bench", Bench},
       {"grad", Grad},   {"check", Check},

@@ -26,7 +26,7 @@ cc_binary(
 
 own_code(
     name = "cli",
-    library = "//tools:cli",
+    dep = "//tools:cli",
     packages = [
         "operators/sharding",
         "tools",

@@ -3,17 +3,16 @@
 load("@conda//:env.bzl", "CONDA_ENV")
 
 def _own_code(ctx):
-    library = ctx.attr.library
     inputs = [
         linked
-        for linked in library[CcInfo].linking_context.linker_inputs.to_list()
+        for linked in ctx.attr.dep[CcInfo].linking_context.linker_inputs.to_list()
         if linked.owner.package in ctx.attr.packages or linked.owner.workspace_name == "conda"
     ]
     context = cc_common.create_linking_context(linker_inputs = depset(inputs))
     return [CcInfo(linking_context = context)]
 
-# What a library links from `packages` and from outside, without the rest of Doppio.
-own_code = rule(_own_code, attrs = {"library": attr.label(providers = [CcInfo]), "packages": attr.string_list()})
+# What `dep` links from `packages` and from outside, without the rest of Doppio.
+own_code = rule(_own_code, attrs = {"dep": attr.label(providers = [CcInfo]), "packages": attr.string_list()})
 
 def _package_archive(ctx):
     placed = {}
